@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Edit, Error, Id, Inputs, Key, Message, Next, Ports, Stored, Table, ports::Address, protocol};
+use crate::{Edit, Error, Id, Inputs, Key, Message, Next, Ports, Report, Stored, Table, ports::Address, protocol};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,12 +49,29 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub at: Timestamp,
-    /// The object's state in the reconciler's own words.
-    pub state: String,
-    pub detail: String,
+    #[serde(flatten)]
+    pub report: Report,
     /// `None` after a failure.
     pub next: Option<Next>,
     pub error: Option<String>,
+}
+
+/// Why a step runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Trigger {
+    /// The object is new, or something that it read may have changed.
+    Change,
+    /// A person or another service asked, as with `podless wake`.
+    Request,
+    /// The last step asked for this one.
+    Timer,
+    /// The last step failed.
+    Retry,
+    /// The last step was killed.
+    Takeover,
+    /// The object had been settled for the resync period.
+    Resync,
 }
 
 impl Record {

@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::{
-    Change, Cluster, Edit, Error, Failure, Id, Key, Next, Ports, Record, Request, Settings, Versioned, delay,
+    Change, Cluster, Condition, Edit, Error, Failure, Id, Key, Next, ObjectRef, Ports, Record, Report, Request,
+    Settings, Trigger, Versioned, delay,
     engine::Scope,
     metrics::Gauge,
     ports::SecretError,
@@ -28,6 +29,7 @@ pub struct Step {
     pub request: Request,
     /// Failed steps in a row before this one.
     pub failures: u32,
+    pub trigger: Trigger,
     id: Id,
     deadline: Timestamp,
     scope: Scope,
@@ -38,23 +40,23 @@ pub struct Step {
 struct Notes {
     stored: Versioned<Record>,
     memo: Value,
-    state: String,
-    detail: String,
+    report: Report,
 }
 
 impl Step {
-    pub(crate) fn new(claimed: Versioned<Record>, scope: Scope, deadline: Timestamp) -> Self {
+    pub(crate) fn new(claimed: Versioned<Record>, trigger: Trigger, scope: Scope, deadline: Timestamp) -> Self {
         let record = claimed.value.clone();
-        let (state, detail) = record.last.map(|last| (last.state, last.detail)).unwrap_or_default();
+        let report = record.last.map(|last| last.report).unwrap_or_default();
         Self {
             key: record.key,
             request: record.request,
             failures: record.failures,
+            trigger,
             id: record.step,
             deadline,
             scope,
             cluster: OnceCell::new(),
-            notes: Mutex::new(Notes { stored: claimed, memo: record.memo, state, detail }),
+            notes: Mutex::new(Notes { stored: claimed, memo: record.memo, report }),
         }
     }
 
@@ -101,11 +103,27 @@ impl Step {
         tempfile::Builder::new().prefix("podless-").permissions(private).tempdir_in(&self.ports().scratch)
     }
 
-    /// Says where the object stands, for the log and for `podless status`.
+    /// Says where an object stands that is still on its way. See [`Step::report_as`].
     pub fn report(&self, state: &str, detail: &str) {
-        let mut notes = self.notes();
-        notes.state = shorten(state, ERROR_LIMIT);
-        notes.detail = shorten(detail, ERROR_LIMIT);
+        self.report_as(Condition::Working, state, detail);
+    }
+
+    /// Says where the object stands, for the log, for `podless status` and on the bus.
+    ///
+    /// It replaces all that was said before, obstacles and remedy included. A step that says nothing keeps the last
+    /// one's report.
+    pub fn report_as(&self, condition: Condition, state: &str, detail: &str) {
+        self.notes().report = Report::new(condition, state, detail);
+    }
+
+    /// Adds an [`Obstacle`](crate::Obstacle) to the report.
+    pub fn waits_for(&self, object: ObjectRef, problem: &str) {
+        self.notes().report.wait_for(object, problem);
+    }
+
+    /// Adds to the report what a person can do, which `podless why` shows.
+    pub fn advise(&self, remedy: &str) {
+        self.notes().report.remedy = shorten(remedy, ERROR_LIMIT);
     }
 
     /// Publishes a measurement. The key's cluster is added to its labels.
@@ -152,14 +170,10 @@ impl Step {
 
     /// The record as this step last wrote it, what to store now, and the changes to publish.
     pub(crate) fn finish(self, result: Result<Next, Failure>) -> (Versioned<Record>, Finished, Vec<Change>) {
-        let Notes { stored, memo, state, detail } = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let Notes { stored, memo, report } = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
         let (inputs, changes) = self.cluster.into_inner().map(Cluster::into_notes).unwrap_or_default();
         let changes = changes.into_iter().map(|change| Change { by: Some(self.key.clone()), ..change }).collect();
-        (
-            stored,
-            Finished { step: self.id, result, inputs, memo, answered: self.request.number, state, detail },
-            changes,
-        )
+        (stored, Finished { step: self.id, result, inputs, memo, answered: self.request.number, report }, changes)
     }
 
     fn ports(&self) -> &Ports {

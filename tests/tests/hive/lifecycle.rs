@@ -144,7 +144,7 @@ async fn scenario_16_nothing_is_touched_until_the_flag_is_on_and_then_only_the_s
     engine.handle(&Message::Poke { key: key.clone() }, ports.now() + Duration::from_mins(1)).await?;
     let last = ports.table.record(&key).await?.and_then(|record| record.last).context("no step ran")?;
     assert_eq!(
-        (&*last.state, &*last.detail, last.next),
+        (&*last.report.state, &*last.report.detail, last.next),
         ("Disabled", "ARO_ADOPT_BY_HIVE is off", Some(Next::After(Duration::from_mins(5))))
     );
     let live = Request::Get(bench.subject.id.clone()).answer(&ports, &off).await?;

@@ -99,7 +99,7 @@ pub async fn a_failing_job_is_retried_ever_more_slowly_and_says_why(plane: &Cont
         let why = format!("attempt {attempt}: Job provision-app failed: container main exited with code 7 (Error)");
         assert_eq!(bench.site.warnings("app").await?.last(), Some(&format!("ProvisionJobFailed: {why}")));
         let last = bench.stepper.ports.table.record(&key).await?.and_then(|record| record.last).context("no record")?;
-        assert!(last.detail.starts_with(&why), "{}", last.detail);
+        assert!(last.report.detail.starts_with(&why), "{}", last.report.detail);
 
         if attempt != 2 {
             let [upper, lower] = [before, last.at].map(|from| retry.duration_since(from).as_secs_f64() / seconds);

@@ -79,8 +79,8 @@ impl Object {
         let (running, idle) = (record.is_leased(now), record.lease_until.is_none() && !record.has_open_request());
         let last = record.last.as_ref();
         Self {
-            state: last.map(|last| last.state.clone()).unwrap_or_default(),
-            detail: last.map(|last| last.detail.clone()).unwrap_or_default(),
+            state: last.map(|last| last.report.state.clone()).unwrap_or_default(),
+            detail: last.map(|last| last.report.detail.clone()).unwrap_or_default(),
             error: last.and_then(|last| last.error.clone()),
             failures: record.failures,
             running,
@@ -141,7 +141,7 @@ fn render(fleet: &Fleet, now: Timestamp) -> String {
 
 #[cfg(test)]
 mod tests {
-    use podless_core::{ObjectRef, Outcome};
+    use podless_core::{Condition, ObjectRef, Outcome, Report};
 
     use super::*;
 
@@ -151,8 +151,7 @@ mod tests {
         let record = |name, state: &str, next, error: Option<&str>, due| Record {
             last: Some(Outcome {
                 at: at(700),
-                state: state.into(),
-                detail: String::new(),
+                report: Report::new(Condition::Working, state, ""),
                 next,
                 error: error.map(Into::into),
             }),

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use tracing::Instrument;
 
 use crate::{
-    Cluster, Error, Failure, Id, Key, Message, Next, Ports, Reconciler, Record, Settings, Step, Versioned, Watch,
+    Cluster, Error, Failure, Id, Key, Message, Next, Ports, Reconciler, Record, Settings, Step, Trigger, Versioned,
+    Watch,
     cluster::Connections,
     delay,
     fleet::Registration,
@@ -131,12 +132,18 @@ impl Engine {
         }
 
         let lease = Lease { step: Id::random(), until: delay::after(deadline, CLOCK_SKEW) };
-        let claim = |current: Option<&Record>| protocol::claim(current, key, &wake, &lease, self.ports.now());
+        let mut why = Trigger::Change;
+        let claim = |current: Option<&Record>| {
+            if current.is_none_or(|record| record.step != lease.step) {
+                why = protocol::trigger(current, &wake);
+            }
+            protocol::claim(current, key, &wake, &lease, self.ports.now())
+        };
         match table.update_from(&key.address(), current, claim).await? {
             (Some(claimed), Claim::Won) => {
                 let trigger = if wake == Wake::Poke { "poke" } else { "timer" };
                 let span = tracing::info_span!("step", %key, id = %lease.step, trigger);
-                self.run(claimed, scope, &timing, deadline).instrument(span).await
+                self.run(claimed, why, scope, &timing, deadline).instrument(span).await
             }
             (_, claim) => {
                 tracing::debug!(%key, ?claim, "no step");
@@ -148,13 +155,14 @@ impl Engine {
     async fn run(
         &self,
         claimed: Versioned<Record>,
+        trigger: Trigger,
         scope: Scope,
         timing: &Timing,
         deadline: Timestamp,
     ) -> Result<(), Error> {
         let started = self.ports.now();
         let allowed = working_time(started, deadline);
-        let step = Step::new(claimed, scope, delay::after(started, allowed));
+        let step = Step::new(claimed, trigger, scope, delay::after(started, allowed));
         let result = self.attempt(&step, allowed).await;
         let key = step.key.clone();
         let (stored, done, changes) = step.finish(result);
@@ -205,7 +213,7 @@ async fn has_news(scope: &Scope, record: &Record) -> bool {
 
 fn log(done: &Finished, started: Timestamp, now: Timestamp) {
     let millis = u64::try_from(delay::until(started, now).as_millis()).unwrap_or(u64::MAX);
-    let (state, detail) = (done.state.as_str(), done.detail.as_str());
+    let (state, detail) = (done.report.state.as_str(), done.report.detail.as_str());
     match &done.result {
         Ok(next) => tracing::info!(state, detail, ?next, %started, millis, "step finished"),
         Err(error) => tracing::warn!(state, %error, %started, millis, "step failed"),

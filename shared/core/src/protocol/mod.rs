@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Edit, Failure, Id, Inputs, Key, Next, Outcome, Record,
+    Edit, Failure, Id, Inputs, Key, Next, Outcome, Record, Report, Trigger,
     delay::{after, doubled, jittered},
     settings::Timing,
 };
@@ -74,6 +74,22 @@ pub fn claim(current: Option<&Record>, key: &Key, wake: &Wake, lease: &Lease, no
     }
 }
 
+/// Why `wake` starts a step, judged by the record before the claim.
+pub fn trigger(before: Option<&Record>, wake: &Wake) -> Trigger {
+    let Some(record) = before else { return Trigger::Change };
+    let settled = record.last.as_ref().is_some_and(|last| matches!(last.next, Some(Next::Settled | Next::Gone)));
+    match wake {
+        _ if record.has_open_request() => Trigger::Request,
+        _ if record.lease_until.is_some() => Trigger::Takeover,
+        Wake::Poke => Trigger::Change,
+        Wake::Timer(_) if record.failures > 0 => Trigger::Retry,
+        // A settled step is followed at once only if it was poked meanwhile.
+        Wake::Timer(_) if settled && record.streak > 0 => Trigger::Change,
+        Wake::Timer(_) if settled => Trigger::Resync,
+        Wake::Timer(_) => Trigger::Timer,
+    }
+}
+
 /// What a step leaves behind.
 #[derive(Clone, Debug)]
 pub struct Finished {
@@ -83,8 +99,7 @@ pub struct Finished {
     pub memo: Value,
     /// The number of the request that the step was shown.
     pub answered: u64,
-    pub state: String,
-    pub detail: String,
+    pub report: Report,
 }
 
 /// What must be sent once the release is stored.
@@ -113,8 +128,7 @@ pub fn release(current: Option<&Record>, done: &Finished, timing: &Timing, now: 
     record.failures = if done.result.is_ok() { 0 } else { record.failures.saturating_add(1) };
     record.last = Some(Outcome {
         at: now,
-        state: done.state.clone(),
-        detail: done.detail.clone(),
+        report: done.report.clone(),
         next: done.result.as_ref().ok().copied(),
         error: done.result.as_ref().err().map(Failure::to_string),
     });

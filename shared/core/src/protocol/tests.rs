@@ -38,8 +38,7 @@ fn finished(record: &Record, result: Result<Next, Failure>) -> Finished {
         inputs: None,
         memo: json!("kept"),
         answered: record.request.number,
-        state: "busy".into(),
-        detail: String::new(),
+        report: Report::default(),
     }
 }
 
@@ -201,4 +200,23 @@ fn the_sweep_backs_off() {
 fn a_record_survives_its_encoding() {
     let (record, _) = released(&running(), Ok(Next::After(Duration::from_millis(1500))));
     assert_eq!(format::decode::<Record>(&format::encode(&record).unwrap()).unwrap(), record);
+}
+
+#[test]
+fn a_step_knows_why_it_runs() {
+    let timer = Wake::Timer(Id::random());
+    let after = |result| released(&running(), result).0;
+    let poked_meanwhile = released(&Record { dirty: true, ..running() }, Ok(Next::Settled)).0;
+    for (before, wake, expected) in [
+        (None, &Wake::Poke, Trigger::Change),
+        (Some(after(Ok(Next::Settled))), &Wake::Poke, Trigger::Change),
+        (Some(poked_meanwhile), &timer, Trigger::Change),
+        (Some(after(Ok(Next::Settled))), &timer, Trigger::Resync),
+        (Some(after(Ok(Next::Now))), &timer, Trigger::Timer),
+        (Some(after(Err(Failure::new("boom")))), &timer, Trigger::Retry),
+        (Some(running()), &timer, Trigger::Takeover),
+        (Some(request(running(), Value::Null, at(1))), &timer, Trigger::Request),
+    ] {
+        assert_eq!(trigger(before.as_ref(), wake), expected, "{before:?}");
+    }
 }
