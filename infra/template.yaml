@@ -4,6 +4,31 @@ Transform: AWS::Serverless-2016-10-31
 Description: podless, Kubernetes controllers without the pods
 
 Parameters:
+  EnablePackages:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create the function, role, queues and alarms of packages
+  EnableOperations:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create the function, role, queues and alarms of operations
+  EnableUpgrades:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create the function, role, queues and alarms of upgrades
+  EnableCharts:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create the function, role, queues and alarms of charts
+  EnableHive:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create the function, role, queues and alarms of hive
   FunctionTimeout:
     Type: Number
     Default: 300
@@ -52,10 +77,15 @@ Parameters:
     MinValue: 2
     MaxValue: 1440
     Description: How long without a successful sweep raises an alarm. Keep it well above the time between sweeps
+  CreateDashboard:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create a CloudWatch dashboard, which is billed monthly
   SweepSchedule:
     Type: String
     Default: rate(1 minute)
-    Description: How often every cluster is scanned, and lost timers are sent again
+    Description: How often the sweep asks for scans, and sends lost timers again
   ResyncPeriod:
     Type: String
     Default: "10h"
@@ -72,6 +102,10 @@ Parameters:
     Type: String
     Default: "2m"
     Description: "How late a timer may be before the sweep sends it again"
+  ScanInterval:
+    Type: String
+    Default: "sweep"
+    Description: "How often a cluster is scanned: at every sweep, after a duration such as 10m, or off"
   EksaPublicKey:
     Type: String
     Default: "MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAELSnBPQf4H/GFb6yl6smKB9wwuKnD4goGHQYwg9+yQ1YusQNqZPn/QkVZnWCzJbZ/pksmpkno6dSzb/Hq+dBAMA=="
@@ -220,6 +254,12 @@ Rules:
 Conditions:
   InVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
   Notifies: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasDashboard: !Equals [!Ref CreateDashboard, "true"]
+  PackagesOn: !Equals [!Ref EnablePackages, "true"]
+  OperationsOn: !Equals [!Ref EnableOperations, "true"]
+  UpgradesOn: !Equals [!Ref EnableUpgrades, "true"]
+  ChartsOn: !Equals [!Ref EnableCharts, "true"]
+  HiveOn: !Equals [!Ref EnableHive, "true"]
 
 Mappings:
   # A message must stay hidden until its invocation has ended, and a template cannot add.
@@ -247,6 +287,7 @@ Globals:
         RETRY_FIRST: !Ref RetryFirst
         RETRY_MAX: !Ref RetryMax
         TIMER_GRACE: !Ref TimerGrace
+        SCAN_INTERVAL: !Ref ScanInterval
         TIMER_THRESHOLD: !Ref TimerThreshold
 
 Resources:
@@ -270,6 +311,7 @@ Resources:
             - {AttributeName: shard, KeyType: HASH}
             - {AttributeName: sweepAt, KeyType: RANGE}
           Projection: {ProjectionType: KEYS_ONLY}
+      SSESpecification: {SSEEnabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
 
   Bus:
@@ -298,6 +340,9 @@ Resources:
       Timeout: 55
       # The next sweep is a better retry than this one again.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Environment:
+        Variables:
+          PODLESS_RECONCILERS: !Sub packages=${EnablePackages},operations=${EnableOperations},upgrades=${EnableUpgrades},charts=${EnableCharts},hive=${EnableHive}
       Events:
         Schedule:
           Type: ScheduleV2
@@ -307,10 +352,22 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query]
+              Action: [dynamodb:GetItem, dynamodb:Query]
               Resource:
                 - !GetAtt Table.Arn
                 - !Sub ${Table.Arn}/index/due
+            - Effect: Allow
+              Action: dynamodb:PutItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [record/*]
+            - Effect: Allow
+              Action: dynamodb:DeleteItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [history/*]
             - Effect: Allow
               Action: events:PutEvents
               Resource: !GetAtt Bus.Arn
@@ -346,6 +403,72 @@ Resources:
       Threshold: 0
       TreatMissingData: missing
       AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  OverdueAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-overdue
+      AlarmDescription: Steps are ten minutes late, although their timers were sent again. Run podless doctor
+      Namespace: podless
+      MetricName: OverdueRecords
+      Dimensions: [{Name: stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      # A record is counted when its timer is sent again, which in the end happens once an hour.
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  UnreachableAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-unreachable
+      AlarmDescription: A cluster has not answered for 15 minutes. podless cluster list names it
+      Namespace: podless
+      MetricName: UnreachableClusters
+      Dimensions: [{Name: stack, Value: !Ref AWS::StackName}]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  UpgradesStaleAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: UpgradesOn
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-upgrades-stale
+      AlarmDescription: The upgrade sync of a cluster has failed for three hours. podless status names it
+      Namespace: podless
+      MetricName: StaleUpgradeSyncs
+      Dimensions: [{Name: stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      # A failing sync is tried about once an hour.
+      Period: 7200
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"height":6,"properties":{"metrics":[["podless","StalledObjects","stack","${AWS::StackName}"],["podless","UnreachableClusters","stack","${AWS::StackName}"],["podless","OverdueRecords","stack","${AWS::StackName}"],["podless","StaleUpgradeSyncs","stack","${AWS::StackName}"]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Needs attention"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["podless","FailedSteps","reconciler","packages","stack","${AWS::StackName}",{"label":"packages"}],["podless","FailedSteps","reconciler","operations","stack","${AWS::StackName}",{"label":"operations"}],["podless","FailedSteps","reconciler","upgrades","stack","${AWS::StackName}",{"label":"upgrades"}],["podless","FailedSteps","reconciler","charts","stack","${AWS::StackName}",{"label":"charts"}],["podless","FailedSteps","reconciler","hive","stack","${AWS::StackName}",{"label":"hive"}]],"period":300,"region":"${AWS::Region}","stat":"SampleCount","title":"Steps"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["podless","FailedSteps","reconciler","packages","stack","${AWS::StackName}",{"label":"packages"}],["podless","FailedSteps","reconciler","operations","stack","${AWS::StackName}",{"label":"operations"}],["podless","FailedSteps","reconciler","upgrades","stack","${AWS::StackName}",{"label":"upgrades"}],["podless","FailedSteps","reconciler","charts","stack","${AWS::StackName}",{"label":"charts"}],["podless","FailedSteps","reconciler","hive","stack","${AWS::StackName}",{"label":"hive"}]],"period":300,"region":"${AWS::Region}","stat":"Sum","title":"Failed steps"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-packages",{"label":"packages"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-operations",{"label":"operations"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-upgrades",{"label":"upgrades"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-charts",{"label":"charts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-hive",{"label":"hive"}]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Waiting in the inbox"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-packages-dead",{"label":"packages"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-operations-dead",{"label":"operations"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-upgrades-dead",{"label":"upgrades"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-charts-dead",{"label":"charts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-hive-dead",{"label":"hive"}]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Dead letters"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-packages",{"label":"packages"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-operations",{"label":"operations"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-upgrades",{"label":"upgrades"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-charts",{"label":"charts"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-hive",{"label":"hive"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-sweep",{"label":"sweep"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-ingest",{"label":"ingest"}]],"period":300,"region":"${AWS::Region}","stat":"Sum","title":"Function errors"},"type":"metric","width":8}
+        ]}
 
   IngestLogs:
     Type: AWS::Logs::LogGroup
@@ -393,6 +516,7 @@ Resources:
 
   PackagesDeadLetters:
     Type: AWS::SQS::Queue
+    Condition: PackagesOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-packages-dead
       MessageRetentionPeriod: 1209600
@@ -400,9 +524,10 @@ Resources:
 
   PackagesDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: PackagesOn
     Properties:
       AlarmName: !Sub ${AWS::StackName}-packages-dead-letters
-      AlarmDescription: The packages function gave up on a message. Read it in the queue, and then delete it
+      AlarmDescription: The packages function gave up on a message. Run podless doctor
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt PackagesDeadLetters.QueueName}]
@@ -417,6 +542,7 @@ Resources:
 
   PackagesInbox:
     Type: AWS::SQS::Queue
+    Condition: PackagesOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-packages
       VisibilityTimeout: !FindInMap [Timeouts, !Ref FunctionTimeout, Visibility]
@@ -427,15 +553,16 @@ Resources:
 
   PackagesInboxRule:
     Type: AWS::Events::Rule
+    Condition: PackagesOn
     Properties:
-      Description: Pokes, re-sent timers, requests and changes for packages
+      Description: Pokes, re-sent timers, requests, checks and changes for packages
       EventBusName: !Ref Bus
       EventPattern:
         source: [podless]
         detail:
           $or:
             - {type: [poke, timer], key: {reconciler: [packages]}}
-            - {type: [request], reconciler: [packages]}
+            - {type: [request, check], reconciler: [packages]}
             - {group: [""], kind: [Secret]}
             - {group: ["packages.eks.amazonaws.com"], kind: [Package, PackageBundleController, PackageBundle]}
       Targets:
@@ -446,6 +573,7 @@ Resources:
 
   PackagesInboxPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: PackagesOn
     Properties:
       Queues: [!Ref PackagesInbox]
       PolicyDocument:
@@ -461,6 +589,7 @@ Resources:
 
   PackagesDeadLettersPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: PackagesOn
     Properties:
       Queues: [!Ref PackagesDeadLetters]
       PolicyDocument:
@@ -476,6 +605,7 @@ Resources:
 
   PackagesTimerRole:
     Type: AWS::IAM::Role
+    Condition: PackagesOn
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -497,12 +627,14 @@ Resources:
 
   PackagesLogs:
     Type: AWS::Logs::LogGroup
+    Condition: PackagesOn
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}-packages
       RetentionInDays: !Ref LogRetentionDays
 
   PackagesFunction:
     Type: AWS::Serverless::Function
+    Condition: PackagesOn
     DependsOn: PackagesLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-packages
@@ -551,6 +683,15 @@ Resources:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [record/packages/*, history/packages/*, health, checkup]
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringEquals:
+                  dynamodb:LeadingKeys: [cluster]
             - Effect: Allow
               Action: events:PutEvents
               Resource: !GetAtt Bus.Arn
@@ -593,6 +734,7 @@ Resources:
 
   OperationsDeadLetters:
     Type: AWS::SQS::Queue
+    Condition: OperationsOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-operations-dead
       MessageRetentionPeriod: 1209600
@@ -600,9 +742,10 @@ Resources:
 
   OperationsDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: OperationsOn
     Properties:
       AlarmName: !Sub ${AWS::StackName}-operations-dead-letters
-      AlarmDescription: The operations function gave up on a message. Read it in the queue, and then delete it
+      AlarmDescription: The operations function gave up on a message. Run podless doctor
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt OperationsDeadLetters.QueueName}]
@@ -617,6 +760,7 @@ Resources:
 
   OperationsInbox:
     Type: AWS::SQS::Queue
+    Condition: OperationsOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-operations
       VisibilityTimeout: !FindInMap [Timeouts, !Ref FunctionTimeout, Visibility]
@@ -627,15 +771,16 @@ Resources:
 
   OperationsInboxRule:
     Type: AWS::Events::Rule
+    Condition: OperationsOn
     Properties:
-      Description: Pokes, re-sent timers, requests and changes for operations
+      Description: Pokes, re-sent timers, requests, checks and changes for operations
       EventBusName: !Ref Bus
       EventPattern:
         source: [podless]
         detail:
           $or:
             - {type: [poke, timer], key: {reconciler: [operations]}}
-            - {type: [request], reconciler: [operations]}
+            - {type: [request, check], reconciler: [operations]}
             - {group: ["batch"], kind: [Job]}
             - {group: ["controller.azure.github.com"], kind: [Requirement, Cache, Operation, AppDeployment]}
       Targets:
@@ -646,6 +791,7 @@ Resources:
 
   OperationsInboxPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: OperationsOn
     Properties:
       Queues: [!Ref OperationsInbox]
       PolicyDocument:
@@ -661,6 +807,7 @@ Resources:
 
   OperationsDeadLettersPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: OperationsOn
     Properties:
       Queues: [!Ref OperationsDeadLetters]
       PolicyDocument:
@@ -676,6 +823,7 @@ Resources:
 
   OperationsTimerRole:
     Type: AWS::IAM::Role
+    Condition: OperationsOn
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -697,12 +845,14 @@ Resources:
 
   OperationsLogs:
     Type: AWS::Logs::LogGroup
+    Condition: OperationsOn
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}-operations
       RetentionInDays: !Ref LogRetentionDays
 
   OperationsFunction:
     Type: AWS::Serverless::Function
+    Condition: OperationsOn
     DependsOn: OperationsLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-operations
@@ -745,6 +895,15 @@ Resources:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [record/operations/*, history/operations/*, health, checkup]
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringEquals:
+                  dynamodb:LeadingKeys: [cluster]
             - Effect: Allow
               Action: events:PutEvents
               Resource: !GetAtt Bus.Arn
@@ -783,6 +942,7 @@ Resources:
 
   UpgradesDeadLetters:
     Type: AWS::SQS::Queue
+    Condition: UpgradesOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-upgrades-dead
       MessageRetentionPeriod: 1209600
@@ -790,9 +950,10 @@ Resources:
 
   UpgradesDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: UpgradesOn
     Properties:
       AlarmName: !Sub ${AWS::StackName}-upgrades-dead-letters
-      AlarmDescription: The upgrades function gave up on a message. Read it in the queue, and then delete it
+      AlarmDescription: The upgrades function gave up on a message. Run podless doctor
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt UpgradesDeadLetters.QueueName}]
@@ -807,6 +968,7 @@ Resources:
 
   UpgradesInbox:
     Type: AWS::SQS::Queue
+    Condition: UpgradesOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-upgrades
       VisibilityTimeout: !FindInMap [Timeouts, !Ref FunctionTimeout, Visibility]
@@ -817,15 +979,16 @@ Resources:
 
   UpgradesInboxRule:
     Type: AWS::Events::Rule
+    Condition: UpgradesOn
     Properties:
-      Description: Pokes, re-sent timers, requests and changes for upgrades
+      Description: Pokes, re-sent timers, requests, checks and changes for upgrades
       EventBusName: !Ref Bus
       EventPattern:
         source: [podless]
         detail:
           $or:
             - {type: [poke, timer], key: {reconciler: [upgrades]}}
-            - {type: [request], reconciler: [upgrades]}
+            - {type: [request, check], reconciler: [upgrades]}
             - {group: [""], kind: [ConfigMap]}
             - {group: ["upgrade.managed.openshift.io"], kind: [UpgradeConfig]}
       Targets:
@@ -836,6 +999,7 @@ Resources:
 
   UpgradesInboxPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: UpgradesOn
     Properties:
       Queues: [!Ref UpgradesInbox]
       PolicyDocument:
@@ -851,6 +1015,7 @@ Resources:
 
   UpgradesDeadLettersPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: UpgradesOn
     Properties:
       Queues: [!Ref UpgradesDeadLetters]
       PolicyDocument:
@@ -866,6 +1031,7 @@ Resources:
 
   UpgradesTimerRole:
     Type: AWS::IAM::Role
+    Condition: UpgradesOn
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -887,12 +1053,14 @@ Resources:
 
   UpgradesLogs:
     Type: AWS::Logs::LogGroup
+    Condition: UpgradesOn
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}-upgrades
       RetentionInDays: !Ref LogRetentionDays
 
   UpgradesFunction:
     Type: AWS::Serverless::Function
+    Condition: UpgradesOn
     DependsOn: UpgradesLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-upgrades
@@ -938,6 +1106,15 @@ Resources:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [record/upgrades/*, history/upgrades/*, health, checkup]
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringEquals:
+                  dynamodb:LeadingKeys: [cluster]
             - Effect: Allow
               Action: events:PutEvents
               Resource: !GetAtt Bus.Arn
@@ -976,6 +1153,7 @@ Resources:
 
   ChartsDeadLetters:
     Type: AWS::SQS::Queue
+    Condition: ChartsOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-charts-dead
       MessageRetentionPeriod: 1209600
@@ -983,9 +1161,10 @@ Resources:
 
   ChartsDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: ChartsOn
     Properties:
       AlarmName: !Sub ${AWS::StackName}-charts-dead-letters
-      AlarmDescription: The charts function gave up on a message. Read it in the queue, and then delete it
+      AlarmDescription: The charts function gave up on a message. Run podless doctor
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt ChartsDeadLetters.QueueName}]
@@ -1000,6 +1179,7 @@ Resources:
 
   ChartsInbox:
     Type: AWS::SQS::Queue
+    Condition: ChartsOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-charts
       VisibilityTimeout: !FindInMap [Timeouts, !Ref FunctionTimeout, Visibility]
@@ -1010,15 +1190,16 @@ Resources:
 
   ChartsInboxRule:
     Type: AWS::Events::Rule
+    Condition: ChartsOn
     Properties:
-      Description: Pokes, re-sent timers, requests and changes for charts
+      Description: Pokes, re-sent timers, requests, checks and changes for charts
       EventBusName: !Ref Bus
       EventPattern:
         source: [podless]
         detail:
           $or:
             - {type: [poke, timer], key: {reconciler: [charts]}}
-            - {type: [request], reconciler: [charts]}
+            - {type: [request, check], reconciler: [charts]}
             - {group: ["registry.tkestack.io"], kind: [Chart, ChartGroup]}
       Targets:
         - Id: inbox
@@ -1028,6 +1209,7 @@ Resources:
 
   ChartsInboxPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: ChartsOn
     Properties:
       Queues: [!Ref ChartsInbox]
       PolicyDocument:
@@ -1043,6 +1225,7 @@ Resources:
 
   ChartsDeadLettersPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: ChartsOn
     Properties:
       Queues: [!Ref ChartsDeadLetters]
       PolicyDocument:
@@ -1058,6 +1241,7 @@ Resources:
 
   ChartsTimerRole:
     Type: AWS::IAM::Role
+    Condition: ChartsOn
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -1079,12 +1263,14 @@ Resources:
 
   ChartsLogs:
     Type: AWS::Logs::LogGroup
+    Condition: ChartsOn
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}-charts
       RetentionInDays: !Ref LogRetentionDays
 
   ChartsFunction:
     Type: AWS::Serverless::Function
+    Condition: ChartsOn
     DependsOn: ChartsLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-charts
@@ -1133,6 +1319,15 @@ Resources:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [record/charts/*, history/charts/*, health, checkup]
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringEquals:
+                  dynamodb:LeadingKeys: [cluster]
             - Effect: Allow
               Action: events:PutEvents
               Resource: !GetAtt Bus.Arn
@@ -1171,6 +1366,7 @@ Resources:
 
   HiveDeadLetters:
     Type: AWS::SQS::Queue
+    Condition: HiveOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-hive-dead
       MessageRetentionPeriod: 1209600
@@ -1178,9 +1374,10 @@ Resources:
 
   HiveDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    Condition: HiveOn
     Properties:
       AlarmName: !Sub ${AWS::StackName}-hive-dead-letters
-      AlarmDescription: The hive function gave up on a message. Read it in the queue, and then delete it
+      AlarmDescription: The hive function gave up on a message. Run podless doctor
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt HiveDeadLetters.QueueName}]
@@ -1195,6 +1392,7 @@ Resources:
 
   HiveInbox:
     Type: AWS::SQS::Queue
+    Condition: HiveOn
     Properties:
       QueueName: !Sub ${AWS::StackName}-hive
       VisibilityTimeout: !FindInMap [Timeouts, !Ref FunctionTimeout, Visibility]
@@ -1205,15 +1403,16 @@ Resources:
 
   HiveInboxRule:
     Type: AWS::Events::Rule
+    Condition: HiveOn
     Properties:
-      Description: Pokes, re-sent timers, requests and changes for hive
+      Description: Pokes, re-sent timers, requests, checks and changes for hive
       EventBusName: !Ref Bus
       EventPattern:
         source: [podless]
         detail:
           $or:
             - {type: [poke, timer], key: {reconciler: [hive]}}
-            - {type: [request], reconciler: [hive]}
+            - {type: [request, check], reconciler: [hive]}
       Targets:
         - Id: inbox
           Arn: !GetAtt HiveInbox.Arn
@@ -1222,6 +1421,7 @@ Resources:
 
   HiveInboxPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: HiveOn
     Properties:
       Queues: [!Ref HiveInbox]
       PolicyDocument:
@@ -1237,6 +1437,7 @@ Resources:
 
   HiveDeadLettersPolicy:
     Type: AWS::SQS::QueuePolicy
+    Condition: HiveOn
     Properties:
       Queues: [!Ref HiveDeadLetters]
       PolicyDocument:
@@ -1252,6 +1453,7 @@ Resources:
 
   HiveTimerRole:
     Type: AWS::IAM::Role
+    Condition: HiveOn
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -1273,12 +1475,14 @@ Resources:
 
   HiveLogs:
     Type: AWS::Logs::LogGroup
+    Condition: HiveOn
     Properties:
       LogGroupName: !Sub /aws/lambda/${AWS::StackName}-hive
       RetentionInDays: !Ref LogRetentionDays
 
   HiveFunction:
     Type: AWS::Serverless::Function
+    Condition: HiveOn
     DependsOn: HiveLogs
     Properties:
       FunctionName: !Sub ${AWS::StackName}-hive
@@ -1339,6 +1543,15 @@ Resources:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [record/hive/*, history/hive/*, health, checkup]
+            - Effect: Allow
+              Action: dynamodb:GetItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringEquals:
+                  dynamodb:LeadingKeys: [cluster]
             - Effect: Allow
               Action: events:PutEvents
               Resource: !GetAtt Bus.Arn
@@ -1376,10 +1589,14 @@ Outputs:
   IngestFunctionArn:
     Value: !GetAtt IngestFunction.Arn
   PackagesRoleArn:
+    Condition: PackagesOn
     Value: !GetAtt PackagesFunctionRole.Arn
   OperationsRoleArn:
+    Condition: OperationsOn
     Value: !GetAtt OperationsFunctionRole.Arn
   UpgradesRoleArn:
+    Condition: UpgradesOn
     Value: !GetAtt UpgradesFunctionRole.Arn
   ChartsRoleArn:
+    Condition: ChartsOn
     Value: !GetAtt ChartsFunctionRole.Arn

@@ -2,6 +2,7 @@
 
 __Name__DeadLetters:
   Type: AWS::SQS::Queue
+  Condition: __Name__On
   Properties:
     QueueName: !Sub ${AWS::StackName}-__name__-dead
     MessageRetentionPeriod: 1209600
@@ -9,9 +10,10 @@ __Name__DeadLetters:
 
 __Name__DeadLettersAlarm:
   Type: AWS::CloudWatch::Alarm
+  Condition: __Name__On
   Properties:
     AlarmName: !Sub ${AWS::StackName}-__name__-dead-letters
-    AlarmDescription: The __name__ function gave up on a message. Read it in the queue, and then delete it
+    AlarmDescription: The __name__ function gave up on a message. Run podless doctor
     Namespace: AWS/SQS
     MetricName: ApproximateNumberOfMessagesVisible
     Dimensions: [{Name: QueueName, Value: !GetAtt __Name__DeadLetters.QueueName}]
@@ -26,6 +28,7 @@ __Name__DeadLettersAlarm:
 
 __Name__Inbox:
   Type: AWS::SQS::Queue
+  Condition: __Name__On
   Properties:
     QueueName: !Sub ${AWS::StackName}-__name__
     VisibilityTimeout: !FindInMap [Timeouts, !Ref FunctionTimeout, Visibility]
@@ -36,15 +39,16 @@ __Name__Inbox:
 
 __Name__InboxRule:
   Type: AWS::Events::Rule
+  Condition: __Name__On
   Properties:
-    Description: Pokes, re-sent timers, requests and changes for __name__
+    Description: Pokes, re-sent timers, requests, checks and changes for __name__
     EventBusName: !Ref Bus
     EventPattern:
       source: [podless]
       detail:
         $or:
           - {type: [poke, timer], key: {reconciler: [__name__]}}
-          - {type: [request], reconciler: [__name__]}
+          - {type: [request, check], reconciler: [__name__]}
           # __changes__
     Targets:
       - Id: inbox
@@ -54,6 +58,7 @@ __Name__InboxRule:
 
 __Name__InboxPolicy:
   Type: AWS::SQS::QueuePolicy
+  Condition: __Name__On
   Properties:
     Queues: [!Ref __Name__Inbox]
     PolicyDocument:
@@ -69,6 +74,7 @@ __Name__InboxPolicy:
 
 __Name__DeadLettersPolicy:
   Type: AWS::SQS::QueuePolicy
+  Condition: __Name__On
   Properties:
     Queues: [!Ref __Name__DeadLetters]
     PolicyDocument:
@@ -84,6 +90,7 @@ __Name__DeadLettersPolicy:
 
 __Name__TimerRole:
   Type: AWS::IAM::Role
+  Condition: __Name__On
   Properties:
     AssumeRolePolicyDocument:
       Version: "2012-10-17"
@@ -105,12 +112,14 @@ __Name__TimerRole:
 
 __Name__Logs:
   Type: AWS::Logs::LogGroup
+  Condition: __Name__On
   Properties:
     LogGroupName: !Sub /aws/lambda/${AWS::StackName}-__name__
     RetentionInDays: !Ref LogRetentionDays
 
 __Name__Function:
   Type: AWS::Serverless::Function
+  Condition: __Name__On
   DependsOn: __Name__Logs
   Properties:
     FunctionName: !Sub ${AWS::StackName}-__name__
@@ -154,6 +163,15 @@ __Name__Function:
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
             Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys: [record/__name__/*, history/__name__/*, health, checkup]
+          - Effect: Allow
+            Action: dynamodb:GetItem
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringEquals:
+                dynamodb:LeadingKeys: [cluster]
           - Effect: Allow
             Action: events:PutEvents
             Resource: !GetAtt Bus.Arn

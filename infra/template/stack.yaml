@@ -3,6 +3,7 @@ Transform: AWS::Serverless-2016-10-31
 Description: podless, Kubernetes controllers without the pods
 
 Parameters:
+  # __switches__
   FunctionTimeout:
     Type: Number
     Default: 300
@@ -51,10 +52,15 @@ Parameters:
     MinValue: 2
     MaxValue: 1440
     Description: How long without a successful sweep raises an alarm. Keep it well above the time between sweeps
+  CreateDashboard:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create a CloudWatch dashboard, which is billed monthly
   SweepSchedule:
     Type: String
     Default: rate(1 minute)
-    Description: How often every cluster is scanned, and lost timers are sent again
+    Description: How often the sweep asks for scans, and sends lost timers again
   # __parameters__
 
 Rules:
@@ -68,6 +74,8 @@ Rules:
 Conditions:
   InVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
   Notifies: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasDashboard: !Equals [!Ref CreateDashboard, "true"]
+  # __conditions__
 
 Mappings:
   # A message must stay hidden until its invocation has ended, and a template cannot add.
@@ -114,6 +122,7 @@ Resources:
             - {AttributeName: shard, KeyType: HASH}
             - {AttributeName: sweepAt, KeyType: RANGE}
           Projection: {ProjectionType: KEYS_ONLY}
+      SSESpecification: {SSEEnabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
 
   Bus:
@@ -142,6 +151,9 @@ Resources:
       Timeout: 55
       # The next sweep is a better retry than this one again.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Environment:
+        Variables:
+          # __running__
       Events:
         Schedule:
           Type: ScheduleV2
@@ -151,45 +163,27 @@ Resources:
       Policies:
         - Statement:
             - Effect: Allow
-              Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query]
+              Action: [dynamodb:GetItem, dynamodb:Query]
               Resource:
                 - !GetAtt Table.Arn
                 - !Sub ${Table.Arn}/index/due
             - Effect: Allow
+              Action: dynamodb:PutItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [record/*]
+            - Effect: Allow
+              Action: dynamodb:DeleteItem
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys: [history/*]
+            - Effect: Allow
               Action: events:PutEvents
               Resource: !GetAtt Bus.Arn
 
-  SweepSilentAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-sweep-silent
-      AlarmDescription: The sweep does not run, so clusters are not scanned and lost timers stay lost
-      Namespace: AWS/Lambda
-      MetricName: Invocations
-      Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]
-      Statistic: Sum
-      Period: 60
-      EvaluationPeriods: !Ref SweepAlarmMinutes
-      ComparisonOperator: LessThanThreshold
-      Threshold: 1
-      TreatMissingData: breaching
-      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
-
-  SweepFailingAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmName: !Sub ${AWS::StackName}-sweep-failing
-      AlarmDescription: The sweep keeps failing, so clusters are not scanned and lost timers stay lost
-      Namespace: AWS/Lambda
-      MetricName: Errors
-      Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]
-      Statistic: Sum
-      Period: 60
-      EvaluationPeriods: !Ref SweepAlarmMinutes
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: missing
-      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+  # __monitoring__
 
   IngestLogs:
     Type: AWS::Logs::LogGroup
@@ -245,11 +239,4 @@ Outputs:
   # The rest are the parameters of the same names in attach.yaml.
   IngestFunctionArn:
     Value: !GetAtt IngestFunction.Arn
-  PackagesRoleArn:
-    Value: !GetAtt PackagesFunctionRole.Arn
-  OperationsRoleArn:
-    Value: !GetAtt OperationsFunctionRole.Arn
-  UpgradesRoleArn:
-    Value: !GetAtt UpgradesFunctionRole.Arn
-  ChartsRoleArn:
-    Value: !GetAtt ChartsFunctionRole.Arn
+  # __outputs__

@@ -22,6 +22,8 @@ use tokio::sync::Mutex;
 
 use crate::{Daemon, Kubelet, Run, daemon::free_port, podless, scratch, tool};
 
+const RECONCILERS: [&str; 5] = ["packages", "operations", "upgrades", "charts", "hive"];
+
 /// One reconciler's CRDs.
 #[derive(Clone, Copy, Debug)]
 pub enum Crds {
@@ -116,6 +118,12 @@ impl ControlPlane {
         &self.kubeconfig
     }
 
+    /// Applies what `podless rbac RECONCILER SETTINGS` prints, and returns a kubeconfig that has no other rights.
+    pub async fn confined(&self, reconciler: &str, settings: &[&str]) -> Result<PathBuf> {
+        self.apply(&podless()?.args(["rbac", reconciler]).args(settings).read().await?).await?;
+        Ok(self.kubeconfig.with_file_name(format!("kubeconfig-{reconciler}")))
+    }
+
     /// A client belongs to the runtime that made it, so each test makes its own.
     pub async fn client(&self) -> Result<Client> {
         Ok(connect(&self.kubeconfig).await?.client)
@@ -181,10 +189,16 @@ impl ApiServer {
         let key = p256::SecretKey::from_slice(Id::random().as_str().as_bytes())
             .map_err(|error| anyhow!("making a key: {error}"))?;
         fs::write(folder.join("accounts.key"), key.to_sec1_pem(LineEnding::LF).map_err(|error| anyhow!("{error}"))?)?;
-        fs::write(folder.join("tokens.csv"), format!("{token},admin,1,system:masters\n"))?;
         let cluster =
             json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": "certs/apiserver.crt"});
         fs::write(folder.join("kubeconfig"), kubeconfig_for(&cluster, &json!({"token": token})))?;
+        let mut users = vec![format!("{token},admin,1,system:masters\n")];
+        for name in RECONCILERS {
+            let token = Id::random();
+            users.push(format!("{token},{name}-function,{name},podless:{name}\n"));
+            fs::write(folder.join(format!("kubeconfig-{name}")), kubeconfig_for(&cluster, &json!({"token": token})))?;
+        }
+        fs::write(folder.join("tokens.csv"), users.concat())?;
         if audited {
             let rules = json!([
                 {"level": "RequestResponse", "verbs": ["create", "update", "patch", "delete"], "resources": [{"group": "batch"}]},
@@ -261,7 +275,7 @@ async fn install(kubeconfig: &Path, crds: Crds) -> Result<()> {
     crate::eventually("the CRDs", established).await
 }
 
-async fn connect(kubeconfig: &Path) -> Result<Connection> {
+pub(crate) async fn connect(kubeconfig: &Path) -> Result<Connection> {
     Ok(Connection::new(Kubeconfig::from_files(&[kubeconfig.into()], None)?).await?)
 }
 

@@ -145,6 +145,15 @@ impl Process {
         self.children().into_iter().find(|child| child.stat().is_some_and(|(called, _, _)| called == name))
     }
 
+    /// The names of the variables that it was started with, sorted.
+    pub fn variables(self) -> Result<Vec<String>> {
+        let environment = fs::read_to_string(format!("/proc/{}/environ", self.0))?;
+        let mut names: Vec<_> =
+            environment.split('\0').filter_map(|pair| Some(pair.split_once('=')?.0.into())).collect();
+        names.sort();
+        Ok(names)
+    }
+
     /// `kill -9`, to this process alone.
     pub fn kill(self) -> Result<()> {
         self.signal(Signal::KILL)

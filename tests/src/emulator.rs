@@ -1,7 +1,14 @@
 //! ministack, which emulates the AWS services and runs function binaries through the Lambda Runtime API.
 
+use std::time::SystemTime;
+
 use anyhow::{Result, ensure};
 use aws_config::SdkConfig;
+use aws_credential_types::Credentials;
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    sign::v4::SigningParams,
+};
 use reqwest::Method;
 use serde_json::Value;
 
@@ -23,6 +30,8 @@ impl Emulator {
         python.args(["-c", include_str!("../scripts/emulator.py")]).current_dir(&folder).envs(environment(&url));
         python.envs([("BIND_HOST", "127.0.0.1"), ("MINISTACK_HOST", "127.0.0.1"), ("GATEWAY_PORT", &port.to_string())]);
         python.envs([("LAMBDA_EXECUTOR", "local"), ("SFTP_ENABLED", "0"), ("IOT_MTLS_ENABLED", "0")]);
+        // Signatures are checked, and each function may do only what its role allows.
+        python.env("AUTH", "true");
         // If it finds a Docker engine, it removes containers there.
         python.env("DOCKER_HOST", format!("unix://{}/no-docker.sock", folder.display()));
         let emulator = Self { daemon: Daemon::start("emulator", &mut python)?, url };
@@ -37,29 +46,38 @@ impl Emulator {
     }
 
     pub async fn config(&self) -> SdkConfig {
-        podless_aws::config().test_credentials().region(REGION).endpoint_url(&self.url).load().await
+        podless_aws::config().credentials_provider(root()).region(REGION).endpoint_url(&self.url).load().await
     }
 
     /// Calls a service that speaks JSON, such as `call("sqs", "AmazonSQS.SendMessage", ..)`.
     pub async fn call(&self, service: &str, target: &str, body: &Value) -> Result<Value> {
-        let request = self.request(Method::POST, service, "/")?.header("x-amz-target", target);
-        send(request.header("content-type", "application/x-amz-json-1.1").body(body.to_string())).await
+        let request = self.request(Method::POST, "/")?.header("x-amz-target", target);
+        send(service, request.header("content-type", "application/x-amz-json-1.1").body(body.to_string())).await
     }
 
     /// Calls a service that speaks REST: Lambda or Scheduler.
     pub async fn rest(&self, method: Method, service: &str, path: &str, body: &Value) -> Result<Value> {
-        let request = self.request(method, service, path)?;
-        send(if body.is_null() { request } else { request.json(body) }).await
+        let request = self.request(method, path)?;
+        send(service, if body.is_null() { request } else { request.json(body) }).await
     }
 
-    fn request(&self, method: Method, service: &str, path: &str) -> Result<reqwest::RequestBuilder> {
-        // The emulator finds the service by the credential's scope, and checks no signature.
-        let scope = format!(
-            "AWS4-HMAC-SHA256 Credential=test/20300101/{REGION}/{service}/aws4_request, SignedHeaders=host, Signature=0"
-        );
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(client.request(method, format!("{}{path}", self.url)).header("authorization", scope))
+    /// Calls IAM, which answers in XML.
+    pub async fn iam(&self, action: &str, arguments: &[(&str, &str)]) -> Result<String> {
+        let mut form = reqwest::Url::parse(&self.url)?;
+        form.query_pairs_mut().extend_pairs([("Action", action), ("Version", "2010-05-08")]).extend_pairs(arguments);
+        let request = self.request(Method::POST, "/")?.header("content-type", "application/x-www-form-urlencoded");
+        send_for_text("iam", request.body(form.query().unwrap_or_default().to_owned())).await
     }
+
+    fn request(&self, method: Method, path: &str) -> Result<reqwest::RequestBuilder> {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        Ok(client.request(method, format!("{}{path}", self.url)))
+    }
+}
+
+/// The emulated account's owner.
+fn root() -> Credentials {
+    Credentials::new("test", "test", None, None, "emulator")
 }
 
 fn environment(url: &str) -> [(&'static str, &str); 6] {
@@ -73,9 +91,23 @@ fn environment(url: &str) -> [(&'static str, &str); 6] {
     ]
 }
 
-async fn send(request: reqwest::RequestBuilder) -> Result<Value> {
-    let response = request.send().await?;
+async fn send(service: &str, request: reqwest::RequestBuilder) -> Result<Value> {
+    let text = send_for_text(service, request).await?;
+    Ok(if text.is_empty() { Value::Null } else { serde_json::from_str(&text)? })
+}
+
+async fn send_for_text(service: &str, request: reqwest::RequestBuilder) -> Result<String> {
+    let (client, request) = request.build_split();
+    let (mut request, identity) = (request?, root().into());
+    let params = SigningParams::builder().identity(&identity).region(REGION).name(service).time(SystemTime::now());
+    let params = params.settings(SigningSettings::default()).build()?.into();
+    let body = SignableBody::Bytes(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
+    let signable = SignableRequest::new(request.method().as_str(), request.url().as_str(), [].into_iter(), body)?;
+    for header in sign(signable, &params)?.into_parts().0.into_parts().0 {
+        request.headers_mut().insert(header.name(), header.value().parse()?);
+    }
+    let response = client.execute(request).await?;
     let (status, text) = (response.status(), response.text().await?);
     ensure!(status.is_success(), "the emulator answered {status}: {text}");
-    Ok(if text.is_empty() { Value::Null } else { serde_json::from_str(&text)? })
+    Ok(text)
 }

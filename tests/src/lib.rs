@@ -34,7 +34,7 @@ pub use gate::Gate;
 pub use kubelet::Kubelet;
 pub use proxy::{Call, Fault, Proxy};
 pub use registry::Registry;
-pub use stack::Stack;
+pub use stack::{Listener, Stack};
 pub use stepper::{Recorder, Stepped, Stepper};
 pub use steps::StepLog;
 pub use wait::eventually;

@@ -1,7 +1,7 @@
 //! A proxy in front of the real API server, which records each call and can spoil it.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -14,7 +14,11 @@ use kube::client::Body;
 use serde_json::json;
 use tokio::{net::TcpListener, sync::Notify, task::JoinSet};
 
-use crate::{ControlPlane, control_plane::kubeconfig_for, scratch};
+use crate::{
+    ControlPlane,
+    control_plane::{connect, kubeconfig_for},
+    scratch,
+};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -51,7 +55,7 @@ struct Shared {
 }
 
 pub struct Proxy {
-    /// Leads through the proxy, as an administrator.
+    /// Leads through the proxy.
     pub kubeconfig: PathBuf,
     shared: Arc<Shared>,
     _server: JoinSet<()>,
@@ -59,12 +63,17 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
+        Self::start_as(plane.kubeconfig()).await
+    }
+
+    /// Passes calls on with the rights of `identity`, a kubeconfig.
+    pub async fn start_as(identity: &Path) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let kubeconfig = scratch("proxy")?.join("kubeconfig");
         let cluster = json!({"server": format!("http://{}", listener.local_addr()?)});
         std::fs::write(&kubeconfig, kubeconfig_for(&cluster, &json!({})))?;
 
-        let (shared, upstream) = (Arc::new(Shared::default()), plane.client().await?);
+        let (shared, upstream) = (Arc::new(Shared::default()), connect(identity).await?.client);
         let (mut server, state) = (JoinSet::new(), shared.clone());
         server.spawn(async move {
             let mut connections = JoinSet::new();

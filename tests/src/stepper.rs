@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use podless_core::{
-    Engine, Id, Key, Message, Next, ObjectRef, Ports, Reconciler, Settings, async_trait, delay,
+    Engine, Id, Key, Message, Next, Notice, ObjectRef, Ports, Reconciler, Settings, async_trait, delay,
     fleet::{Access, Registration},
     ports::{PortError, Waker},
 };
@@ -66,7 +66,9 @@ pub struct Stepped {
     pub timer: Option<Duration>,
     /// Its calls to the API server other than reads, Helm's included.
     pub writes: Vec<Call>,
+    /// All but the notice.
     pub published: Vec<Message>,
+    pub notice: Option<Notice>,
 }
 
 impl Stepped {
@@ -97,12 +99,7 @@ impl Stepper {
         let name = reconciler.name();
         if !cluster.is_empty() {
             let access = Access::Files { paths: vec![proxy.kubeconfig.clone()], context: None };
-            let registration = Registration {
-                name: cluster.into(),
-                reconcilers: [name.into()].into(),
-                settings: Settings::default(),
-                access,
-            };
+            let registration = Registration::new(cluster, [name.into()].into(), Settings::default(), access);
             ports.table.register(&registration).await?;
         }
         let engine = Engine::new(Arc::new(reconciler), ports.clone(), settings.iter().copied().collect());
@@ -131,18 +128,26 @@ impl Stepper {
 
         let (next, ended) = match self.ports.table.record(key).await? {
             None => (Ok(Next::Gone), self.ports.now()),
-            Some(record) if Some(&record.step) == before.as_ref() => bail!("no step ran, since {key} is leased"),
+            Some(record) if Some(&record.step) == before.as_ref() => {
+                bail!("no step ran, since {key} is leased, paused or unreachable")
+            }
             Some(record) => {
                 let last = record.last.context("the step left no outcome")?;
                 (last.next.ok_or(last.error.unwrap_or_default()), last.at)
             }
         };
         let (timers, published): (Vec<_>, Vec<_>) = self.sent.take().into_iter().partition(|(_, at)| at.is_some());
+        let mut published: Vec<_> = published.into_iter().map(|(message, _)| message).collect();
+        let notice = published
+            .iter()
+            .find_map(|sent| if let Message::Notice(notice) = sent { Some(notice.clone()) } else { None });
+        published.retain(|sent| !matches!(sent, Message::Notice(_)));
         Ok(Stepped {
             next,
             timer: timers.first().and_then(|(_, at)| *at).map(|at| delay::until(ended, at)),
             writes: self.proxy.take_calls().into_iter().filter(Call::is_write).collect(),
-            published: published.into_iter().map(|(message, _)| message).collect(),
+            published,
+            notice,
         })
     }
 

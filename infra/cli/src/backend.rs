@@ -2,14 +2,18 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
+use aws_config::SdkConfig;
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use clap::Args;
 use podless_aws::{Stack, eks::AwsEks};
 use podless_core::{Ports, Record, Settings, fleet::Registration};
 use podless_local::{Options, StateDir};
 
-use crate::{commands::generate::pascal_case, reconcilers};
+use crate::{
+    commands::generate::{pascal_case, switch},
+    reconcilers,
+};
 
 #[derive(Args)]
 #[group(required = true, multiple = false)]
@@ -22,27 +26,53 @@ pub struct BackendArgs {
     state: Option<PathBuf>,
 }
 
+pub struct Backend {
+    pub ports: Ports,
+    /// The defaults that the reconcilers run with.
+    pub settings: Settings,
+    /// `None` for a state folder.
+    pub stack: Option<Deployed>,
+}
+
+pub struct Deployed {
+    pub name: String,
+    pub config: SdkConfig,
+    pub resources: Stack,
+    switched_off: Vec<&'static str>,
+}
+
 impl BackendArgs {
     pub async fn open(&self) -> anyhow::Result<Ports> {
-        Ok(self.open_with_settings().await?.0)
+        Ok(self.open_whole().await?.ports)
     }
 
-    /// The ports, and the default settings that the reconcilers run with.
-    pub async fn open_with_settings(&self) -> anyhow::Result<(Ports, Settings)> {
+    pub async fn open_whole(&self) -> anyhow::Result<Backend> {
         let Some(folder) = &self.state else { return open_stack(self.stack.as_deref().unwrap_or_default()).await };
         let state = StateDir::open(folder)?;
         let Options { settings, secrets, .. } = Options::last_used(&state.ports(None).table).await?;
-        Ok((Ports { eks: Arc::new(AwsEks::default()), ..state.ports(secrets) }, settings))
+        Ok(Backend { ports: Ports { eks: Arc::new(AwsEks::default()), ..state.ports(secrets) }, settings, stack: None })
     }
 
-    /// Like `open`, but a state folder need not exist yet.
-    pub async fn create(&self) -> anyhow::Result<Ports> {
+    /// Like `open_whole`, but a state folder need not exist yet.
+    pub async fn create(&self) -> anyhow::Result<Backend> {
         self.state.as_deref().map(StateDir::create).transpose()?;
-        self.open().await
+        self.open_whole().await
     }
 }
 
-async fn open_stack(name: &str) -> anyhow::Result<(Ports, Settings)> {
+impl Backend {
+    pub fn has(&self, reconciler: &str) -> bool {
+        self.stack.as_ref().is_none_or(|stack| !stack.switched_off.contains(&reconciler))
+    }
+
+    /// Refuses work that no function would ever pick up.
+    pub fn require(&self, reconcilers: impl IntoIterator<Item = impl AsRef<str>>) -> anyhow::Result<()> {
+        let Some(off) = reconcilers.into_iter().find(|name| !self.has(name.as_ref())) else { return Ok(()) };
+        bail!("{} is switched off in this stack; deploy it again with {}=true", off.as_ref(), switch(off.as_ref()))
+    }
+}
+
+async fn open_stack(name: &str) -> anyhow::Result<Backend> {
     let config = podless_aws::config().load().await;
     let region = config.region().context("no AWS region is set; set AWS_REGION, or AWS_PROFILE")?;
     let described = aws_sdk_cloudformation::Client::new(&config).describe_stacks().stack_name(name).send().await;
@@ -58,14 +88,20 @@ async fn open_stack(name: &str) -> anyhow::Result<(Ports, Settings)> {
     };
     let stack = Stack { table: output("Table")?, bus: output("Bus")?, secret_prefix: output("SecretPrefix")? };
 
-    let parameters = described.stacks().iter().flat_map(aws_sdk_cloudformation::types::Stack::parameters);
-    let given = parameters.filter_map(|parameter| {
-        let setting = reconcilers::settings()
-            .into_iter()
-            .find(|setting| Some(&*pascal_case(setting.name())) == parameter.parameter_key())?;
-        Some((setting.name(), parameter.parameter_value().filter(|value| !value.is_empty())?))
+    let parameter = |key: &str| {
+        let mut parameters = described.stacks().iter().flat_map(aws_sdk_cloudformation::types::Stack::parameters);
+        parameters.find(|parameter| parameter.parameter_key() == Some(key))?.parameter_value()
+    };
+    let given = reconcilers::settings().into_iter().filter_map(|setting| {
+        Some((setting.name(), parameter(&pascal_case(setting.name())).filter(|value| !value.is_empty())?))
     });
-    Ok((stack.ports(&config, None), given.collect()))
+    let mut switched_off: Vec<_> = reconcilers::all().iter().map(|reconciler| reconciler.name()).collect();
+    switched_off.retain(|name| parameter(&switch(name)) == Some("false"));
+    Ok(Backend {
+        ports: stack.ports(&config, None),
+        settings: given.collect(),
+        stack: Some(Deployed { name: name.into(), config, resources: stack, switched_off }),
+    })
 }
 
 /// The cluster of that name, or else all.

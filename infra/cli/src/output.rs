@@ -51,11 +51,15 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 
 /// Such as `5m ago` or `in 10h`.
 pub fn relative(time: Timestamp, now: Timestamp) -> String {
-    let span = match time.duration_since(now).as_secs().unsigned_abs() {
+    if time > now { format!("in {}", span(now, time)) } else { format!("{} ago", span(time, now)) }
+}
+
+/// Such as `5m`.
+pub fn span(from: Timestamp, to: Timestamp) -> String {
+    match podless_core::delay::until(from, to).as_secs() {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7_200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),
         seconds => format!("{}d", seconds / 86_400),
-    };
-    if time > now { format!("in {span}") } else { format!("{span} ago") }
+    }
 }

@@ -8,7 +8,7 @@ use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use podless_core::{
-    Id, Key, Message, delay, format,
+    Condition, Id, Key, Message, delay, format,
     ports::{PortError, Waker},
 };
 
@@ -29,6 +29,13 @@ pub fn detail_type(message: &Message) -> &'static str {
         Message::Scan { .. } => "Scan",
         Message::Request { .. } => "Request",
         Message::Reply { .. } => "Reply",
+        Message::Check { .. } => "Check",
+        Message::Notice(notice) => match notice.report.condition {
+            Condition::Working => "Working",
+            Condition::Ready => "Ready",
+            Condition::Stalled => "Stalled",
+            Condition::Removed => "Removed",
+        },
     }
 }
 

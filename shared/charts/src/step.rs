@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use podless_core::{
-    Cluster, ClusterError, Failure, Next, Step,
+    Cluster, ClusterError, Condition, Failure, Next, Step,
     text::{ERROR_LIMIT, shorten},
 };
 
@@ -45,7 +45,9 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
     let task = decide::task(&chart, progress.stage, migration, grace, step.now());
 
     let mut run = Run { step, cluster, chart, progress };
-    let result = match run.perform(task).await {
+    let performed = run.perform(task).await;
+    let purge_failed = matches!(performed, Err(Stop::Purge(_)));
+    let result = match performed {
         Ok(next) => Ok(next),
         // Only a write to the chart itself lets a 404 through.
         Err(Stop::Cluster(error)) if error.code() == Some(404) => Ok(Next::Gone),
@@ -58,7 +60,12 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
     if result == Ok(Next::Gone) {
         step.report("gone", "");
     } else {
-        step.report(&format!("{:?}", run.chart.phase()), run.detail());
+        let phase = run.chart.phase();
+        let condition = if phase == Phase::Available { Condition::Ready } else { Condition::Working };
+        step.report_as(condition, &format!("{phase:?}"), run.detail());
+        if purge_failed {
+            step.advise("Check CHARTS_URL, its credentials, and that the registry is up");
+        }
     }
     result
 }

@@ -1,14 +1,12 @@
-//! The registered clusters, and what the last scan found out about each.
+//! The registered clusters.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Edit, Error, Settings, Stored, Table, eks::EksCluster, ports::Address};
+use crate::{Edit, Error, Message, Ports, Settings, Stored, Table, eks::EksCluster, health::Health, ports::Address};
 
 const CLUSTERS: &str = "cluster";
-const HEALTH: &str = "health";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Registration {
@@ -16,6 +14,9 @@ pub struct Registration {
     pub reconcilers: BTreeSet<String>,
     pub settings: Settings,
     pub access: Access,
+    /// No step and no scan runs.
+    #[serde(default)]
+    pub paused: bool,
 }
 
 /// The way into a cluster.
@@ -30,20 +31,11 @@ pub enum Access {
     Eks(EksCluster),
 }
 
-/// How one reconciler's last scan of one cluster went.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Health {
-    pub cluster: String,
-    pub reconciler: String,
-    /// To save writes, an unchanged result is stored only now and then.
-    pub checked_at: Timestamp,
-    pub problem: Option<String>,
-    /// The problem is that the API server does not answer.
-    pub unreachable: bool,
-}
-
 impl Registration {
+    pub fn new(name: &str, reconcilers: BTreeSet<String>, settings: Settings, access: Access) -> Self {
+        Self { name: name.into(), reconcilers, settings, access, paused: false }
+    }
+
     fn locate(name: &str) -> Address {
         Address { partition: CLUSTERS.into(), name: name.into() }
     }
@@ -52,12 +44,6 @@ impl Registration {
 impl Stored for Registration {
     fn address(&self) -> Address {
         Self::locate(&self.name)
-    }
-}
-
-impl Stored for Health {
-    fn address(&self) -> Address {
-        Address { partition: HEALTH.into(), name: format!("{}/{}", self.cluster, self.reconciler) }
     }
 }
 
@@ -70,9 +56,13 @@ impl Table {
         self.list(CLUSTERS).await
     }
 
-    /// Adds a cluster, or replaces the one of that name.
+    /// Adds a cluster, or replaces the one of that name, which stays paused if it was.
     pub async fn register(&self, cluster: &Registration) -> Result<(), Error> {
-        self.update(&cluster.address(), |_| (Edit::Put(cluster.clone()), ())).await
+        let replace = |stored: Option<&Registration>| {
+            let paused = stored.map_or(cluster.paused, |stored| stored.paused);
+            (Edit::Put(Registration { paused, ..cluster.clone() }), ())
+        };
+        self.update(&cluster.address(), replace).await
     }
 
     /// Stops all work on a cluster. Its records stay, so registering it again carries on where it stopped.
@@ -83,8 +73,25 @@ impl Table {
         }
         Ok(())
     }
+}
 
-    pub async fn health(&self) -> Result<Vec<Health>, Error> {
-        self.list(HEALTH).await
+impl Ports {
+    /// Pauses or resumes a cluster. Returns whether that changed anything.
+    pub async fn pause_cluster(&self, cluster: &Registration, paused: bool) -> Result<bool, Error> {
+        let decide = |stored: Option<&Registration>| match stored.filter(|stored| stored.paused != paused) {
+            Some(stored) => (Edit::Put(Registration { paused, ..stored.clone() }), true),
+            None => (Edit::Keep, false),
+        };
+        let changed = self.table.update(&cluster.address(), decide).await?;
+        if !paused {
+            // Scans find what changed meanwhile, and timers that were dropped are sent again.
+            let mut messages = Message::scans(cluster, self.now());
+            for reconciler in &cluster.reconcilers {
+                let records = self.table.records(reconciler, &cluster.name).await?;
+                messages.extend(records.iter().filter(|record| record.is_held_up(self.now())).map(Message::timer));
+            }
+            self.waker.publish(&messages).await?;
+        }
+        Ok(changed)
     }
 }

@@ -4,6 +4,7 @@
 //! - To host one, implement the [`ports`] and feed [`Message`]s to an [`Engine`].
 //! - The rules that keep steps apart and wakes alive are the pure functions of [`protocol`].
 
+pub mod checkup;
 pub mod cluster;
 pub mod delay;
 pub mod eks;
@@ -12,6 +13,8 @@ mod error;
 pub mod fleet;
 pub mod format;
 pub mod graph;
+pub mod health;
+pub mod history;
 mod inputs;
 mod key;
 mod message;
@@ -38,7 +41,7 @@ pub use engine::Engine;
 pub use error::Error;
 pub use inputs::{Input, Inputs};
 pub use key::{Id, Key, ObjectRef};
-pub use message::{Change, Message};
+pub use message::{Change, Message, Notice};
 pub use ports::Ports;
 pub use reconciler::{Failure, Next, Reconciler, Route};
 pub use record::{Outcome, Record, Request, Trigger};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Id, Key, ObjectRef, Owner, fleet::Registration};
+use crate::{Id, Key, ObjectRef, Owner, Record, Report, fleet::Registration};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -21,6 +21,21 @@ pub enum Message {
     Request { reconciler: String, id: String, body: Value },
     /// The answer to a request, for whoever listens on the bus.
     Reply { reconciler: String, id: String, body: Value },
+    /// Tells whoever listens on the bus that an object became ready, stalled or was removed.
+    Notice(Notice),
+    /// Asks a reconciler to try its access to a cluster, or with an empty name just to answer. See [`crate::checkup`].
+    Check { reconciler: String, cluster: String, id: Id },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Notice {
+    pub key: Key,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub report: Report,
+    /// Why the step failed, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 /// Names an object that was written or deleted. It never carries the object's content.
@@ -43,6 +58,11 @@ pub struct Change {
 }
 
 impl Message {
+    /// The record's live timer.
+    pub fn timer(record: &Record) -> Self {
+        Self::Timer { key: record.key.clone(), step: record.step.clone() }
+    }
+
     /// A scan for each of the cluster's reconcilers.
     pub fn scans(cluster: &Registration, asked_at: Timestamp) -> Vec<Self> {
         let scan = |name: &String| Self::Scan { reconciler: name.clone(), cluster: cluster.name.clone(), asked_at };
@@ -74,6 +94,10 @@ mod tests {
             ),
             r#"{"format":1,"type":"scan","reconciler":"packages","cluster":"c1","askedAt":"2030-01-02T03:04:05Z"}"#
                 .into(),
+            format!(
+                r#"{{"format":1,"type":"notice","key":{KEY},"at":"2030-01-02T03:04:05Z","condition":"stalled","state":"installing","detail":"","waitsFor":[{{"kind":"Pod","namespace":"ns","name":"p","problem":"no nodes"}}],"remedy":"Add one","error":"boom"}}"#
+            ),
+            r#"{"format":1,"type":"check","reconciler":"packages","cluster":"c1","id":"0a1b"}"#.into(),
         ] {
             let message: Message = decode(&text).unwrap();
             assert_eq!(encode(&message).unwrap(), text);

@@ -1,8 +1,17 @@
-//! Measurements that steps publish.
+//! Measurements. CloudWatch bills for every combination of name and labels, so none names an object.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+
+use crate::Ports;
+
+/// 1 for a step that failed and 0 for any other, so its sample count is the number of steps. Labelled `reconciler`.
+pub const FAILED_STEPS: &str = "FailedSteps";
+/// Records that are ten minutes late, although the sweep has sent their timers again.
+pub const OVERDUE_RECORDS: &str = "OverdueRecords";
+pub const UNREACHABLE_CLUSTERS: &str = "UnreachableClusters";
+pub const STALLED_OBJECTS: &str = "StalledObjects";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gauge {
@@ -10,6 +19,13 @@ pub struct Gauge {
     pub labels: BTreeMap<&'static str, String>,
     pub value: i64,
     pub at: Timestamp,
+}
+
+impl Ports {
+    pub fn measure(&self, name: &'static str, labels: &[(&'static str, &str)], value: i64) {
+        let labels = labels.iter().map(|(label, value)| (*label, (*value).to_owned())).collect();
+        self.metrics.publish(&Gauge { name, labels, value, at: self.now() });
+    }
 }
 
 /// Publishing returns nothing, so that a metric which is lost cannot stop a step.
@@ -22,6 +38,12 @@ pub struct Logged;
 
 impl Metrics for Logged {
     fn publish(&self, gauge: &Gauge) {
-        tracing::info!(metric = gauge.name, value = gauge.value, labels = ?gauge.labels, "measured");
+        let Gauge { name: metric, labels, value, .. } = gauge;
+        // The engine's own would only repeat what its log says.
+        if [FAILED_STEPS, OVERDUE_RECORDS, UNREACHABLE_CLUSTERS, STALLED_OBJECTS].contains(metric) {
+            tracing::debug!(metric, value, ?labels, "measured");
+        } else {
+            tracing::info!(metric, value, ?labels, "measured");
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use kube::Resource;
 use serde_json::{Value, json};
 
@@ -59,6 +60,29 @@ impl Grant {
 /// The roles and bindings that let the group `podless:RECONCILER` do a reconciler's work.
 pub fn manifests(reconciler: &dyn Reconciler, settings: &Settings) -> Vec<Value> {
     roles(&format!("podless:{}", reconciler.name()), reconciler.watches(settings), reconciler.rights(settings))
+}
+
+/// Each thing that those roles allow, as a question for the API server.
+pub(crate) fn needed(reconciler: &dyn Reconciler, settings: &Settings) -> Vec<ResourceAttributes> {
+    let grants = match reconciler.rights(settings) {
+        Rights::ClusterAdmin => vec![Grant::new("*", "*", &["*"])],
+        Rights::Only(grants) => reconciler.watches(settings).into_iter().map(Grant::reading).chain(grants).collect(),
+    };
+    let questions = |grant: Grant| {
+        grant.verbs.iter().map(move |verb| {
+            let mut resource = grant.resource.splitn(2, '/').map(str::to_owned);
+            ResourceAttributes {
+                verb: Some((*verb).into()),
+                group: Some(grant.group.clone()),
+                resource: resource.next(),
+                subresource: resource.next(),
+                namespace: grant.namespace.clone(),
+                name: grant.name.clone(),
+                ..ResourceAttributes::default()
+            }
+        })
+    };
+    grants.into_iter().flat_map(questions).collect()
 }
 
 fn roles(group: &str, watches: Vec<Watch>, rights: Rights) -> Vec<Value> {

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Edit, Error, Id, Inputs, Key, Message, Next, Ports, Report, Stored, Table, ports::Address, protocol};
+use crate::{
+    Condition, Edit, Error, Id, Inputs, Key, Message, Next, Ports, Report, Stored, Table, ports::Address, protocol,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,13 +20,16 @@ pub struct Record {
     pub dirty: bool,
     /// When the next step should run.
     pub due: Option<Timestamp>,
+    /// No timer is armed, and `due` is only the resync.
+    #[serde(default)]
+    pub settled: bool,
     /// When the sweep takes the timer for lost.
     pub sweep_at: Option<Timestamp>,
     /// How often the sweep has re-sent the timer.
     pub resends: u32,
     /// Failed steps in a row.
     pub failures: u32,
-    /// Steps in a row that were followed by another at once.
+    /// Steps in a row that were followed by another at once, or that wrote again right after the last.
     pub streak: u32,
     /// What the last step read; `None` if it could read nothing.
     pub inputs: Option<Inputs>,
@@ -34,6 +39,15 @@ pub struct Record {
     /// The number of the last request that a finished step has seen.
     pub answered: u64,
     pub last: Option<Outcome>,
+    /// Where the object stands. A change is stored only once the bus has been told of it.
+    #[serde(default)]
+    pub condition: Condition,
+    /// No step runs.
+    #[serde(default)]
+    pub paused: bool,
+    /// When podless first met the object.
+    #[serde(default)]
+    pub first_step: Option<Timestamp>,
 }
 
 /// What a person or another service asked for. Steps read it and never write it.
@@ -82,6 +96,7 @@ impl Record {
             lease_until: None,
             dirty: false,
             due: None,
+            settled: false,
             sweep_at: None,
             resends: 0,
             failures: 0,
@@ -91,6 +106,9 @@ impl Record {
             request: Request::default(),
             answered: 0,
             last: None,
+            condition: Condition::Working,
+            paused: false,
+            first_step: None,
         }
     }
 
@@ -108,9 +126,14 @@ impl Record {
             && !self.has_open_request()
             && self.due.is_some_and(|due| now < due)
     }
+
+    /// Whether it waits for a timer that an outage or a pause may have swallowed, or for a retry.
+    pub(crate) fn is_held_up(&self, now: Timestamp) -> bool {
+        !self.paused && !self.is_leased(now) && self.due.is_some_and(|due| due <= now || self.failures > 0)
+    }
 }
 
-fn partition(reconciler: &str, cluster: &str) -> String {
+pub(crate) fn partition(reconciler: &str, cluster: &str) -> String {
     format!("record/{reconciler}/{cluster}")
 }
 
@@ -127,7 +150,7 @@ impl Stored for Record {
     }
 
     fn sweep_at(&self) -> Option<Timestamp> {
-        self.sweep_at
+        self.sweep_at.filter(|_| !self.paused)
     }
 }
 
@@ -147,6 +170,21 @@ impl Ports {
         let same_document = |record: &Record| Ok::<_, std::convert::Infallible>(record.request.document.clone());
         let Ok(number) = self.request(key, same_document).await?;
         Ok(number)
+    }
+
+    /// Pauses a key that has a record, or resumes it with a wake. Returns whether that changed anything.
+    ///
+    /// A step that is running goes on to its end.
+    pub async fn pause(&self, key: &Key, paused: bool) -> Result<bool, Error> {
+        let decide = |current: Option<&Record>| match current.filter(|record| record.paused != paused) {
+            Some(record) => (Edit::Put(protocol::pause(record.clone(), paused, self.now())), true),
+            None => (Edit::Keep, false),
+        };
+        let changed = self.table.update(&key.address(), decide).await?;
+        if changed && !paused {
+            self.poke(key).await;
+        }
+        Ok(changed)
     }
 
     /// Stores the document that `make` derives from the key's record, and pokes the key.
@@ -170,11 +208,15 @@ impl Ports {
             }
         };
         let number = self.table.update(&key.address(), decide).await?;
-        if number.is_ok()
-            && let Err(error) = self.waker.publish(&[Message::Poke { key: key.clone() }]).await
-        {
-            tracing::warn!(%key, error = crate::text::describe(&error), "request stored; it waits for the next sweep");
+        if number.is_ok() {
+            self.poke(key).await;
         }
         Ok(number)
+    }
+
+    async fn poke(&self, key: &Key) {
+        if let Err(error) = self.waker.publish(&[Message::Poke { key: key.clone() }]).await {
+            tracing::warn!(%key, error = crate::text::describe(&error), "request stored; it waits for the next sweep");
+        }
     }
 }

@@ -11,9 +11,15 @@ pub const RETRY_FIRST: Setting<Duration> =
 pub const RETRY_MAX: Setting<Duration> = Setting::new("RETRY_MAX", "15m", duration, "The longest wait between retries");
 pub const TIMER_GRACE: Setting<Duration> =
     Setting::new("TIMER_GRACE", "2m", duration, "How late a timer may be before the sweep sends it again");
+pub const SCAN_INTERVAL: Setting<Scans> = Setting::new(
+    "SCAN_INTERVAL",
+    "sweep",
+    scans,
+    "How often a cluster is scanned: at every sweep, after a duration such as 10m, or off",
+);
 
 /// The settings of the engine itself, which every reconciler has.
-pub const ENGINE: &[&dyn Declared] = &[&RESYNC_PERIOD, &RETRY_FIRST, &RETRY_MAX, &TIMER_GRACE];
+pub const ENGINE: &[&dyn Declared] = &[&RESYNC_PERIOD, &RETRY_FIRST, &RETRY_MAX, &TIMER_GRACE, &SCAN_INTERVAL];
 
 pub struct Setting<T> {
     name: &'static str,
@@ -89,6 +95,22 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// When the sweep asks for a cluster's scan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scans {
+    EverySweep,
+    Every(Duration),
+    Off,
+}
+
+fn scans(text: &str) -> Result<Scans, String> {
+    match text {
+        "sweep" => Ok(Scans::EverySweep),
+        "off" => Ok(Scans::Off),
+        _ => duration(text).map(Scans::Every).map_err(|_| "expected sweep, off, or a duration such as 10m".into()),
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum SettingError {
     #[error("setting {name} cannot be {value:?}: {reason}")]
@@ -146,6 +168,7 @@ pub struct Timing {
     pub retry_first: Duration,
     pub retry_max: Duration,
     pub grace: Duration,
+    pub scans: Scans,
 }
 
 impl Timing {
@@ -155,6 +178,7 @@ impl Timing {
             retry_first: settings.get(&RETRY_FIRST)?,
             retry_max: settings.get(&RETRY_MAX)?,
             grace: settings.get(&TIMER_GRACE)?,
+            scans: settings.get(&SCAN_INTERVAL)?,
         })
     }
 }
@@ -175,11 +199,16 @@ mod tests {
     fn mistakes_are_named() {
         for (name, value, message) in [
             ("RETRY_MAX", "5", "setting RETRY_MAX cannot be \"5\": expected a duration such as 90s or 1h30m"),
+            (
+                "SCAN_INTERVAL",
+                "0",
+                "setting SCAN_INTERVAL cannot be \"0\": expected sweep, off, or a duration such as 10m",
+            ),
             ("RETRY_MAX", "0s", "setting RETRY_MAX cannot be \"0s\": it must be above zero"),
             (
                 "RETRY",
                 "5s",
-                "there is no setting RETRY; the settings are RESYNC_PERIOD, RETRY_FIRST, RETRY_MAX, TIMER_GRACE",
+                "there is no setting RETRY; the settings are RESYNC_PERIOD, RETRY_FIRST, RETRY_MAX, TIMER_GRACE, SCAN_INTERVAL",
             ),
         ] {
             assert_eq!(Settings::from_iter([(name, value)]).check(ENGINE).unwrap_err().to_string(), message);

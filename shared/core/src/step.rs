@@ -14,7 +14,6 @@ use crate::{
     Change, Cluster, Condition, Edit, Error, Failure, Id, Key, Next, ObjectRef, Ports, Record, Report, Request,
     Settings, Trigger, Versioned, delay,
     engine::Scope,
-    metrics::Gauge,
     ports::SecretError,
     protocol::Finished,
     text::{ERROR_LIMIT, shorten},
@@ -32,7 +31,7 @@ pub struct Step {
     pub trigger: Trigger,
     id: Id,
     deadline: Timestamp,
-    scope: Scope,
+    scope: Arc<Scope>,
     cluster: OnceCell<Cluster>,
     notes: Mutex<Notes>,
 }
@@ -41,10 +40,22 @@ struct Notes {
     stored: Versioned<Record>,
     memo: Value,
     report: Report,
+    /// No connection to the key's cluster could be opened.
+    shut_out: bool,
+}
+
+/// What the engine takes back from a step.
+pub(crate) struct Ended {
+    /// The record as the step last wrote it.
+    pub stored: Versioned<Record>,
+    pub done: Finished,
+    pub changes: Vec<Change>,
+    /// Some call to the key's cluster got no answer.
+    pub lost_contact: bool,
 }
 
 impl Step {
-    pub(crate) fn new(claimed: Versioned<Record>, trigger: Trigger, scope: Scope, deadline: Timestamp) -> Self {
+    pub(crate) fn new(claimed: Versioned<Record>, trigger: Trigger, scope: Arc<Scope>, deadline: Timestamp) -> Self {
         let record = claimed.value.clone();
         let report = record.last.map(|last| last.report).unwrap_or_default();
         Self {
@@ -56,13 +67,13 @@ impl Step {
             deadline,
             scope,
             cluster: OnceCell::new(),
-            notes: Mutex::new(Notes { stored: claimed, memo: record.memo, report }),
+            notes: Mutex::new(Notes { stored: claimed, memo: record.memo, report, shut_out: false }),
         }
     }
 
     /// The key's cluster. Watched objects that are read through it become this step's inputs.
     pub async fn cluster(&self) -> Result<&Cluster, Error> {
-        self.cluster.get_or_try_init(|| self.scope.open()).await
+        self.cluster.get_or_try_init(|| self.scope.open()).await.inspect_err(|_| self.notes().shut_out = true)
     }
 
     /// Another cluster, by the reference of a secret that holds its kubeconfig. Nothing there is watched.
@@ -126,11 +137,9 @@ impl Step {
         self.notes().report.remedy = shorten(remedy, ERROR_LIMIT);
     }
 
-    /// Publishes a measurement. The key's cluster is added to its labels.
-    pub fn gauge(&self, name: &'static str, labels: &[(&'static str, &str)], value: i64) {
-        let labels = labels.iter().copied().chain([("cluster", self.key.cluster.as_str())]);
-        let labels = labels.map(|(label, value)| (label, value.to_owned())).collect();
-        self.ports().metrics.publish(&Gauge { name, labels, value, at: self.now() });
+    /// Publishes a measurement. Each combination of labels is billed as a metric of its own.
+    pub fn measure(&self, name: &'static str, labels: &[(&'static str, &str)], value: i64) {
+        self.ports().measure(name, labels, value);
     }
 
     /// The private state that earlier steps left, if any.
@@ -168,12 +177,15 @@ impl Step {
         Ok(())
     }
 
-    /// The record as this step last wrote it, what to store now, and the changes to publish.
-    pub(crate) fn finish(self, result: Result<Next, Failure>) -> (Versioned<Record>, Finished, Vec<Change>) {
-        let Notes { stored, memo, report } = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
+    pub(crate) fn finish(self, started: Timestamp, result: Result<Next, Failure>) -> Ended {
+        let Notes { stored, memo, report, shut_out } = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let lost_contact = shut_out || self.cluster.get().is_some_and(Cluster::lost_contact);
         let (inputs, changes) = self.cluster.into_inner().map(Cluster::into_notes).unwrap_or_default();
+        let wrote = !changes.is_empty();
         let changes = changes.into_iter().map(|change| Change { by: Some(self.key.clone()), ..change }).collect();
-        (stored, Finished { step: self.id, result, inputs, memo, answered: self.request.number, report }, changes)
+        let (answered, condition) = (self.request.number, stored.value.condition);
+        let done = Finished { step: self.id, started, wrote, result, inputs, memo, answered, report, condition };
+        Ended { stored, done, changes, lost_contact }
     }
 
     fn ports(&self) -> &Ports {

@@ -3,7 +3,11 @@
 //! What users ask for is kept in the record's request, which steps never write. The status is kept in the memo, which
 //! requests never write. [`Stored`] puts the two together.
 
-use podless_core::{Error, Failure, Next, Ports, Reconciler, Settings, Step, Watch, async_trait, settings::Declared};
+use podless_core::{
+    Error, Failure, Next, Ports, Reconciler, Settings, Step, Watch, async_trait,
+    rbac::{Grant, Rights},
+    settings::Declared,
+};
 use serde_json::{Value, json};
 
 mod api;
@@ -60,6 +64,16 @@ impl Reconciler for Hive {
             condition.remove("message");
         }
         Ok(reply)
+    }
+
+    /// On each shard.
+    fn rights(&self, _: &Settings) -> Rights {
+        Rights::Only(vec![
+            Grant::new("", "namespaces", &["get", "create", "delete"]),
+            Grant::new("", "secrets", &["get", "create", "patch"]),
+            Grant::on::<api::ClusterDeployment>(&["get", "create", "patch"]),
+            Grant::on::<api::ClusterProvision>(&["list"]),
+        ])
     }
 
     fn settings(&self) -> &'static [&'static dyn Declared] {

@@ -1,7 +1,7 @@
 //! One step for one document.
 
 use podless_core::{
-    Failure, Next, Step,
+    Condition, Failure, Next, Step,
     text::{ERROR_LIMIT, describe, shorten},
 };
 
@@ -30,7 +30,16 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
         (Ok(Next::Gone), "")
     };
     let detail = if status.phase == Phase::Disabled { format!("{flag} is off") } else { status.problem() };
-    step.report(&status.phase.to_string(), &detail);
+    let (condition, remedy) = match status.phase {
+        Phase::Ready => (Condition::Ready, String::new()),
+        Phase::Failed => {
+            (Condition::Stalled, "Remove the cause, and submit the document with a higher revision".into())
+        }
+        Phase::Disabled => (Condition::Stalled, format!("Set {flag}=true, and wake the document")),
+        _ => (Condition::Working, String::new()),
+    };
+    step.report_as(condition, &status.phase.to_string(), &detail);
+    step.advise(&remedy);
     step.set_memo(&memo)?;
     result
 }

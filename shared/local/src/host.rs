@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible, fs::File, path::PathBuf, s
 
 use futures::StreamExt;
 use podless_core::{
-    Edit, Engine, Error, Next, Ports, Reconciler, Record, Setting, Settings, Stored, Table,
+    Edit, Engine, Error, Ports, Reconciler, Record, Setting, Settings, Stored, Table,
     cluster::Connection,
     delay,
     eks::Eks,
@@ -97,11 +97,12 @@ impl Host {
         self.resume().await?;
         let _workers = self.start_workers(self.options.settings.get(&STEP_TIMEOUT)?);
         let mut watched = BTreeMap::new();
+        let running: Vec<_> = self.reconcilers.iter().map(|reconciler| reconciler.name()).collect();
         let (mut mail, mut sweeps) = (interval(MAIL_INTERVAL), interval(self.options.settings.get(&SWEEP_INTERVAL)?));
         loop {
             let result = tokio::select! {
                 _ = mail.tick() => self.collect_mail(&mut watched).await,
-                _ = sweeps.tick() => podless_core::sweep(&self.ports, &self.options.settings).await.map(drop),
+                _ = sweeps.tick() => podless_core::sweep(&self.ports, &self.options.settings, &running).await.map(drop),
             };
             if let Err(error) = result {
                 tracing::error!(error = describe(&error), "the engine's upkeep failed; it will try again");
@@ -117,7 +118,6 @@ impl Host {
             for cluster in clusters.iter().map(|cluster| cluster.name.as_str()).chain([""]) {
                 for record in table.records(reconciler.name(), cluster).await? {
                     let now = self.ports.now();
-                    let settled = record.last.as_ref().is_some_and(|last| last.next == Some(Next::Settled));
                     let due = if record.lease_until.is_some() {
                         let void = |current: Option<&Record>| {
                             (
@@ -129,7 +129,7 @@ impl Host {
                         table.update(&record.address(), void).await?;
                         Some(now)
                     } else {
-                        record.due.filter(|due| !settled || *due <= now)
+                        record.due.filter(|due| !record.settled || *due <= now)
                     };
                     if let Some(due) = due {
                         self.ports.waker.arm(&record.key, &record.step, due).await?;

@@ -105,11 +105,13 @@ impl Waker for Queue {
         for message in messages {
             match message {
                 Message::Poke { key } | Message::Timer { key, .. } => self.send_to(&key.reconciler, message),
-                Message::Scan { reconciler, .. } | Message::Request { reconciler, .. } => {
+                Message::Scan { reconciler, .. }
+                | Message::Request { reconciler, .. }
+                | Message::Check { reconciler, .. } => {
                     self.send_to(reconciler, message);
                 }
                 // There is no bus for anyone to listen on.
-                Message::Reply { .. } => {}
+                Message::Reply { .. } | Message::Notice(_) => {}
                 Message::Change(_) => self.lanes.values().for_each(|lanes| lanes.inbox.push(message)),
             }
         }

@@ -4,7 +4,7 @@ use kube::{
     ResourceExt,
     api::{DeleteParams, Preconditions},
 };
-use podless_core::{Failure, Next};
+use podless_core::{Condition, Failure, Next};
 
 use crate::{
     api::{CACHE_KEY_LABEL, CACHE_MODE_ANNOTATION, Cache, CacheSpec, Operation, OperationPhase, OperationSpec},
@@ -43,7 +43,12 @@ pub async fn step(run: &mut Run<'_, CacheSpec>) -> Result<Next, Failure> {
     status.keep_alive = run.object.spec.pool_size.unwrap_or(DEFAULT_SIZE);
     let (owned, size) = (run.children().await?, usize::try_from(status.keep_alive).unwrap_or_default());
     let Plan { offer, delete, create } = plan(&owned, size);
-    run.step.report(if offer.len() == size { "Full" } else { "Filling" }, &format!("{} of {size} ready", offer.len()));
+    let (condition, state) =
+        if offer.len() == size { (Condition::Ready, "Full") } else { (Condition::Working, "Filling") };
+    run.step.report_as(condition, state, &format!("{} of {size} ready", offer.len()));
+    for member in owned.iter().filter(|member| offer.len() < size && !member.is_ready()) {
+        run.waits_for::<OperationSpec>(&member.name_any(), "");
+    }
     // Saved first, so that a member is off the list before it is deleted.
     status.available_caches = offer.into_iter().map(ResourceExt::name_any).collect();
     run.save(status).await?;

@@ -5,19 +5,35 @@ use std::{fmt::Debug, ops::ControlFlow, time::Duration};
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DeleteParams};
 use podless_core::{
-    Cluster, ClusterError, Failure, Next, Owner, Step, delay,
+    Cluster, ClusterError, Condition, Failure, Next, ObjectRef, Owner, Step, delay,
     settings::{RETRY_FIRST, RETRY_MAX, SettingError},
     text::describe,
 };
 
 use crate::{
-    api::{Object, Spec},
+    api::{AppDeploymentPhase, Object, OperationPhase, RequirementPhase, Spec},
     expiry::Expiry,
     revision::Revised,
     validate::Invalid,
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
+
+pub trait Phase: Copy + Debug + PartialEq {
+    const READY: Self;
+}
+
+impl Phase for RequirementPhase {
+    const READY: Self = Self::Ready;
+}
+
+impl Phase for OperationPhase {
+    const READY: Self = Self::Reconciled;
+}
+
+impl Phase for AppDeploymentPhase {
+    const READY: Self = Self::Ready;
+}
 
 /// One step for one object.
 pub struct Run<'a, S: Spec> {
@@ -69,8 +85,14 @@ impl<'a, S: Spec> Run<'a, S> {
         Ok(delay::doubled(FIRST_RETRY.min(settings.get(&RETRY_FIRST)?), failures, settings.get(&RETRY_MAX)?))
     }
 
-    pub fn report(&self, phase: impl Debug, detail: &str) {
-        self.step.report(&format!("{phase:?}"), detail);
+    pub fn report<P: Phase>(&self, phase: P, detail: &str) {
+        let ready = phase == P::READY && !self.object.is_terminating();
+        self.step.report_as(if ready { Condition::Ready } else { Condition::Working }, &format!("{phase:?}"), detail);
+    }
+
+    /// Adds an object of the same namespace to the report, for `podless why`.
+    pub fn waits_for<C: Spec>(&self, name: &str, problem: &str) {
+        self.step.waits_for(ObjectRef::new(C::KIND, &self.step.key.object.namespace, name), problem);
     }
 
     /// Reads an object of the same namespace.
@@ -150,7 +172,8 @@ impl<'a, S: Spec> Run<'a, S> {
     /// Leaves an invalid object alone until it is edited. The Event is all there is to show, so its failure counts.
     pub async fn refuse(&self, reason: &str, invalid: &Invalid) -> Result<Next, Failure> {
         let message = invalid.to_string();
-        self.step.report("Invalid", &message);
+        self.step.report_as(Condition::Stalled, "Invalid", &message);
+        self.step.advise("Correct the spec");
         self.cluster.warn(&self.object, reason, &message).await?;
         Ok(Next::Settled)
     }

@@ -32,6 +32,8 @@ pub const OBJECT_NAME: &str = "managed-upgrade-config";
 pub const CONFIG_MAP: &str = "managed-upgrade-operator-config";
 /// The time of the last periodic sync that succeeded, in Unix seconds.
 pub const SYNC_METRIC: &str = "upgradeoperator_upgradeconfig_sync_timestamp";
+/// After each periodic sync, 1 if that cluster's have failed for three hours, and else 0. One metric serves the fleet.
+pub const STALE_METRIC: &str = "StaleUpgradeSyncs";
 
 pub const OPERATOR_NAMESPACE: Setting<String> = Setting::new(
     "OPERATOR_NAMESPACE",

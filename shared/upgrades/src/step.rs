@@ -1,14 +1,17 @@
 //! One step for one cluster. Periodic and on-demand refreshes both run here, under one lease, so they never overlap.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use podless_core::{Failure, Next, Step, text::describe};
+use podless_core::{Condition, Failure, Next, Step, protocol::STALLING_FAILURES, text::describe};
 
 use crate::{
-    CONFIG_MAP, Memo, OBJECT_NAME, OPERATOR_NAMESPACE, SYNC_METRIC, UPGRADES_MINUTE,
+    CONFIG_MAP, Memo, OBJECT_NAME, OPERATOR_NAMESPACE, Outcome, STALE_METRIC, SYNC_METRIC, UPGRADES_MINUTE,
     config::{Config, ConfigError},
     object_in, refresh,
     schedule::{Periodic, Schedule},
 };
+
+/// With the backoff, the last of them comes three hours after the first.
+const STALE_FAILURES: u32 = 9;
 
 pub async fn run(step: &Step) -> Result<Next, Failure> {
     let namespace = step.settings().get(&OPERATOR_NAMESPACE)?;
@@ -33,7 +36,11 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
         let answer = refresh::run(step, &config, &mut memo).await;
         let now = step.now();
         if due && schedule.count(&mut memo, answer.outcome, now) {
-            step.gauge(SYNC_METRIC, &[("upgradeconfig_name", OBJECT_NAME)], now.as_second());
+            let labels = [("cluster", step.key.cluster.as_str()), ("upgradeconfig_name", OBJECT_NAME)];
+            step.measure(SYNC_METRIC, &labels, now.as_second());
+        }
+        if due {
+            step.measure(STALE_METRIC, &[], (memo.failures >= STALE_FAILURES).into());
         }
         if let Some(number) = asked {
             memo.answered = Some((number, answer.clone()));
@@ -51,8 +58,19 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
         (Some(latest), _) => ("idle", format!("last refresh {}: {}", latest.outcome.as_str(), latest.detail)),
         (None, _) => ("starting", String::new()),
     };
-    step.report(state, &detail);
+    step.report_as(condition(&memo, periodic), state, &detail);
     Ok(schedule.next(&memo, outcome, due, step.now()))
+}
+
+/// A refresh that fails is no failed step, since the sync has a backoff of its own.
+fn condition(memo: &Memo, periodic: Periodic) -> Condition {
+    match memo.latest.as_ref().map(|latest| latest.outcome) {
+        Some(Outcome::Changed | Outcome::Unchanged) => Condition::Ready,
+        Some(Outcome::Waiting) => Condition::Working,
+        _ if periodic == Periodic::Off => Condition::Ready,
+        _ if memo.failures >= STALLING_FAILURES => Condition::Stalled,
+        _ => Condition::Working,
+    }
 }
 
 async fn read_config(step: &Step, namespace: &str) -> Result<Config, ConfigError> {

@@ -1,6 +1,10 @@
 //! The real template and the real function binaries, deployed to the emulator with `sam deploy`.
 
-use std::{fs, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 use podless_core::Ports;
@@ -10,11 +14,15 @@ use serde_json::{Value, json};
 use crate::{ControlPlane, Daemon, Emulator, Run, StepLog, command::isolated, podless, scratch, steps::json_lines};
 
 mod audit;
+mod listener;
 mod zip;
+
+pub use listener::Listener;
 
 pub struct Stack {
     pub emulator: Emulator,
     table: String,
+    folder: PathBuf,
 }
 
 impl Stack {
@@ -42,20 +50,15 @@ impl Stack {
             folder.join("metadata.json"),
             json!({"lastVersionCheck": jiff::Timestamp::now().as_second()}).to_string(),
         )?;
-        let mut sam = isolated(xtask::SAM.bin()?.join("sam"))?;
-        sam.current_dir(&folder).envs(emulator.environment()).env("__SAM_CLI_APP_DIR", &folder);
-        sam.envs([("SAM_CLI_TELEMETRY", "0"), ("SAM_CLI_POLL_DELAY", "0.5")]);
-        sam.env("DOCKER_HOST", format!("unix://{}/no-docker.sock", folder.display()));
-        sam.args(["deploy", "--template-file=infra/template.yaml", "--stack-name", Self::NAME, "--resolve-s3"]);
-        sam.args(["--capabilities=CAPABILITY_IAM", "--no-confirm-changeset", "--no-progressbar"]);
-        let key = ("EksaPublicKey", crate::packages::public_key());
-        let overrides = parameters.iter().chain([&key]).map(|(name, value)| format!("{name}=\"{value}\""));
-        // Given twice, the flag would forget its first value.
-        sam.arg("--parameter-overrides").args(overrides);
-        sam.read().await?;
+        sam_deploy(&emulator, &folder, parameters).await?;
 
         let tables = emulator.call("dynamodb", "DynamoDB_20120810.ListTables", &json!({})).await?;
-        Ok(Self { table: tables["TableNames"][0].as_str().context("the stack has no table")?.into(), emulator })
+        Ok(Self { table: tables["TableNames"][0].as_str().context("the stack has no table")?.into(), emulator, folder })
+    }
+
+    /// `sam deploy` again, with other parameters.
+    pub async fn update(&self, parameters: &[(&str, &str)]) -> Result<()> {
+        sam_deploy(&self.emulator, &self.folder, parameters).await
     }
 
     /// `podless ARGUMENTS --stack NAME`
@@ -65,10 +68,13 @@ impl Stack {
         Ok(command)
     }
 
-    /// `podless cluster add`, with more arguments if need be.
+    /// `podless cluster add` for one reconciler, which gets only its own role. `arguments` may name it after
+    /// `--reconcilers`.
     pub async fn register(&self, cluster: &str, plane: &ControlPlane, arguments: &[&str]) -> Result<()> {
+        let reconciler = arguments.iter().skip_while(|argument| **argument != "--reconcilers").nth(1);
+        let kubeconfig = plane.confined(reconciler.unwrap_or(&"packages"), &[]).await?;
         let mut add = self.podless(&["cluster", "add", cluster])?;
-        add.arg("--kubeconfig").arg(plane.kubeconfig()).args(arguments).read().await.map(drop)
+        add.arg("--kubeconfig").arg(kubeconfig).args(arguments).read().await.map(drop)
     }
 
     /// `podless forward`, until the result is dropped.
@@ -186,4 +192,18 @@ impl Stack {
     pub async fn steps(&self, reconciler: &str, suffix: &str) -> Result<Vec<StepLog>> {
         Ok(StepLog::among(&self.log(reconciler).await?, suffix))
     }
+}
+
+async fn sam_deploy(emulator: &Emulator, folder: &Path, parameters: &[(&str, &str)]) -> Result<()> {
+    let mut sam = isolated(xtask::SAM.bin()?.join("sam"))?;
+    sam.current_dir(folder).envs(emulator.environment()).env("__SAM_CLI_APP_DIR", folder);
+    sam.envs([("SAM_CLI_TELEMETRY", "0"), ("SAM_CLI_POLL_DELAY", "0.5")]);
+    sam.env("DOCKER_HOST", format!("unix://{}/no-docker.sock", folder.display()));
+    sam.args(["deploy", "--template-file=infra/template.yaml", "--stack-name", Stack::NAME, "--resolve-s3"]);
+    sam.args(["--capabilities=CAPABILITY_IAM", "--no-confirm-changeset", "--no-progressbar"]);
+    let key = ("EksaPublicKey", crate::packages::public_key());
+    let overrides = parameters.iter().chain([&key]).map(|(name, value)| format!("{name}=\"{value}\""));
+    // Given twice, the flag would forget its first value.
+    sam.arg("--parameter-overrides").args(overrides);
+    sam.read().await.map(drop)
 }

@@ -10,8 +10,9 @@ use anyhow::Context;
 use futures::{FutureExt, future::BoxFuture, future::try_join_all};
 use jiff::Timestamp;
 use podless_core::{
-    Engine, Failure, Id, Key, Message, Next, Ports, Reconciler, Record, Settings, Step, Table, Watch, async_trait,
-    ports::{Address, PortError, Row, Store},
+    Condition, Engine, Failure, Id, Key, Message, Next, Ports, Reconciler, Record, Settings, Step, Table, Watch,
+    async_trait,
+    ports::{Address, PortError, Row, Store, Waker},
 };
 use podless_testbed::{Recorder, Result};
 use serde_json::{Value, json};
@@ -80,7 +81,7 @@ fn lossy(backend: &Backend, ahead: Duration) -> (Ports, Arc<Recorder>) {
 
 async fn swept_timers(backend: &Backend, key: &Key, ahead: Duration) -> Result<Vec<Message>> {
     let (ports, sent) = lossy(backend, ahead);
-    podless_core::sweep(&ports, &Settings::default()).await?;
+    podless_core::sweep(&ports, &Settings::default(), &[RECONCILER]).await?;
     let sent = sent.take().into_iter().map(|(message, _)| message);
     Ok(sent.filter(|message| matches!(message, Message::Timer { key: other, .. } if other == key)).collect())
 }
@@ -142,6 +143,14 @@ pub async fn the_sweep_sends_a_lost_timer_and_backs_off(backend: &Backend) -> Re
         timers = swept_timers(backend, &key, Duration::from_mins(minutes)).await?;
         assert_eq!(timers.len(), sent, "after {minutes} minutes");
     }
+    let (later, sent) = lossy(backend, Duration::from_mins(80));
+    let sweep = async |running: &[&str]| podless_core::sweep(&later, &Settings::default(), running).await;
+    assert_eq!(
+        (sweep(&[]).await?.overdue, sent.take().len()),
+        (0, 0),
+        "a reconciler that is switched off has no timers"
+    );
+    assert!(sweep(&[RECONCILER]).await?.overdue >= 1);
     deliver(&engine, &timers[0]).await?;
     assert_eq!(record(backend, &key).await?.memo, json!(2));
     Ok(())
@@ -219,6 +228,53 @@ pub async fn a_request_outlives_a_lost_poke_and_a_running_step(backend: &Backend
         (kept.memo, kept.request.document, kept.answered, kept.due),
         (json!("second"), json!("second"), 2, None)
     );
+    Ok(())
+}
+
+/// Refuses every message.
+struct Deaf;
+
+#[async_trait]
+impl Waker for Deaf {
+    async fn publish(&self, messages: &[Message]) -> Result<(), PortError> {
+        if messages.is_empty() { Ok(()) } else { Err(PortError::new("publishing", "the bus is down")) }
+    }
+
+    async fn arm(&self, _: &Key, _: &Id, _: Timestamp) -> Result<(), PortError> {
+        Ok(())
+    }
+}
+
+pub async fn a_notice_is_sent_until_the_bus_takes_it(backend: &Backend) -> Result<()> {
+    let (key, (ports, sent)) = (new_key(), lossy(backend, Duration::ZERO));
+    let deaf = Ports { waker: Arc::new(Deaf), ..ports.clone() };
+    for (next, expected) in [(Next::Settled, Condition::Ready), (Next::Gone, Condition::Removed)] {
+        let ready = |ports| {
+            engine(ports, move |step| {
+                step.report_as(Condition::Ready, "done", "");
+                async move { Ok(next) }.boxed()
+            })
+        };
+        deliver(&ready(&deaf), &poke(&key)).await?;
+        assert_eq!(record(backend, &key).await?.failures, 1);
+        for _ in 0..2 {
+            deliver(&ready(&ports), &poke(&key)).await?;
+        }
+        assert!(matches!(&sent.take()[..], [(Message::Notice(notice), _)] if notice.report.condition == expected));
+    }
+    Ok(())
+}
+
+pub async fn a_history_outlives_its_object_by_a_week(backend: &Backend) -> Result<()> {
+    let (key, (ports, _)) = (new_key(), lossy(backend, Duration::ZERO));
+    for next in [Next::Now, Next::Now, Next::Gone] {
+        deliver(&counting(&ports, next), &poke(&key)).await?;
+    }
+    for (days, counts) in [(6, Some(vec![2, 1])), (8, None)] {
+        swept_timers(backend, &key, HOUR * 24 * days).await?;
+        let history = ports.table.history(&key).await?;
+        assert_eq!(history.map(|history| history.entries.iter().map(|entry| entry.count).collect()), counts);
+    }
     Ok(())
 }
 

@@ -44,6 +44,8 @@ on_both_backends!(
     a_hang_or_a_panic_is_a_failure_like_any_other,
     a_request_outlives_a_lost_poke_and_a_running_step,
     writes_that_report_failure_may_have_been_applied,
+    a_notice_is_sent_until_the_bus_takes_it,
+    a_history_outlives_its_object_by_a_week,
     a_newer_record_is_refused_and_left_alone,
 );
 

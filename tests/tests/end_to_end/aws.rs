@@ -167,6 +167,19 @@ async fn a_function_killed_in_mid_install_recovers_unaided() -> Result<()> {
 }
 
 #[tokio::test]
+async fn helm_gets_none_of_the_functions_environment() -> Result<()> {
+    let aws = Aws::start("1s").await?;
+    let World { stack, plane } = &*aws.world;
+    let site = fresh_site(plane, &[Chart::new("nosy", "1.0.0").with_hook("pre-install")]).await?;
+    site.apply("nosy", json!({})).await?;
+    let (function, helm) = helm_in_hook(&site, || stack.emulator.daemon.process().children()).await?;
+    assert!(function.variables()?.contains(&"AWS_SESSION_TOKEN".into()));
+    assert_eq!(helm.variables()?, ["HOME", "TMPDIR"]);
+    plane.finish_pods(&site.target).await?;
+    site.wait_installed("nosy").await.map(drop)
+}
+
+#[tokio::test]
 async fn a_change_with_no_event_is_found_by_the_scan() -> Result<()> {
     let mut aws = Aws::start("1s").await?;
     aws.forward = None;

@@ -21,7 +21,7 @@ pub async fn turn() -> Result<MutexGuard<'static, ControlPlane>> {
 
 async fn start(plane: &ControlPlane, first_retry: &str) -> Result<Embedded> {
     let retry = format!("--set=RETRY_FIRST={first_retry}");
-    Embedded::start(CLUSTER, plane.kubeconfig(), &["--set=SWEEP_INTERVAL=1h", &retry]).await
+    Embedded::start(CLUSTER, &plane.confined("packages", &[]).await?, &["--set=SWEEP_INTERVAL=1h", &retry]).await
 }
 
 impl Host for Embedded {
@@ -192,7 +192,8 @@ async fn a_hook_that_never_ends_is_stopped_and_blocks_nothing_else() -> Result<(
     let site =
         fresh_site(&plane, &[Chart::new("stuck", "1.0.0").with_hook("post-install"), Chart::new("free", "1.0.0")])
             .await?;
-    let podless = Embedded::start(CLUSTER, plane.kubeconfig(), &["--set=HELM_TIMEOUT=10s"]).await?;
+    let podless =
+        Embedded::start(CLUSTER, &plane.confined("packages", &[]).await?, &["--set=HELM_TIMEOUT=10s"]).await?;
     site.apply("stuck", json!({})).await?;
     let (_, helm) = helm_in_hook(&site, || vec![podless.daemon.process()]).await?;
     site.apply("free", json!({})).await?;

@@ -1,8 +1,10 @@
-//! Two real API servers on one emulated stack. No sweep runs.
+//! Two real API servers on one emulated stack, with scans switched off.
+
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use podless_core::{Key, ObjectRef};
-use podless_testbed::{Chart, ControlPlane, Crds, Result, Stack, eventually, packages::Site};
+use podless_core::{Key, Message, ObjectRef};
+use podless_testbed::{Chart, ControlPlane, Crds, Listener, Result, Run, Stack, eventually, packages::Site};
 use serde_json::json;
 
 const AUDITED: &str = "audited";
@@ -13,8 +15,9 @@ async fn each_source_leads_to_installs_and_an_outage_stays_in_its_cluster() -> R
     let crds = [Crds::Ours("packages")];
     let (stack, audited, forwarded) =
         tokio::try_join!(Stack::deploy(Stack::QUICK), ControlPlane::start_audited(&crds), ControlPlane::start(&crds))?;
-    stack.register(AUDITED, &audited, &[]).await?;
-    stack.register(FORWARDED, &forwarded, &[]).await?;
+    stack.register(AUDITED, &audited, &["--set=SCAN_INTERVAL=off"]).await?;
+    stack.register(FORWARDED, &forwarded, &["--set=SCAN_INTERVAL=off"]).await?;
+    let bus = Listener::attach(&stack).await?;
     let forward = stack.forward(FORWARDED, &forwarded).await?;
 
     let scenario = Box::pin(async {
@@ -22,19 +25,31 @@ async fn each_source_leads_to_installs_and_an_outage_stays_in_its_cluster() -> R
         let (audited, forwarded) =
             tokio::try_join!(Site::new(&audited, AUDITED, &charts), Site::new(&forwarded, FORWARDED, &charts))?;
         tokio::try_join!(audited.wait_quiet(), forwarded.wait_quiet())?;
-        tokio::try_join!(install(&audited, "first"), install(&forwarded, "first"))?;
+        assert_eq!(stack.sweep().await?["scans"], 0);
+        install(&forwarded, "first").await?;
+        install(&audited, "first").await?;
 
         // The log shows no labels, so it does not say whose release record this was.
         audited.helm(&["uninstall", "first"]).await?;
         eventually("the release to come back", || async { audited.live("first").await?.context("it is gone") }).await?;
 
         stop_with_work_waiting(&stack, &forwarded, "second").await?;
+        outage_holds_no_invocation(&stack, &forwarded).await?;
         install(&audited, "second").await?;
 
         forwarded.plane.restart().await?;
         forwarded.wait_installed("second").await?;
         // This one has no timer, so only the same `podless forward` can tell of it.
-        install(&forwarded, "third").await
+        install(&forwarded, "third").await?;
+        forwarded.delete("third").await?;
+        let told = || async {
+            let mut events = bus.heard().await?;
+            events.retain(|event| event["detail"]["type"] == "notice" && event["detail"]["key"]["name"] == "third");
+            let kinds: Vec<_> = events.iter().map(|event| &event["detail-type"]).collect();
+            ensure!(kinds == ["Ready", "Removed"], "{events:?}");
+            Ok(())
+        };
+        eventually("the bus to tell of it", told).await
     });
     tokio::select! {
         ended = scenario => ended.with_context(|| format!("the log of forward ends with:\n{}", forward.tail()))?,
@@ -42,15 +57,36 @@ async fn each_source_leads_to_installs_and_an_outage_stays_in_its_cluster() -> R
     }
     // A restarted API server has no history, so the watches could not simply resume.
     assert!(forward.process().is_alive() && forward.log().contains("too old resource version"), "{}", forward.tail());
-    assert_eq!(stack.log("sweep").await?.len(), 0);
     let ingested = stack.log("ingest").await?;
     assert!(!ingested.is_empty() && ingested.iter().all(|line| line["lines.unreadable"] == 0), "{ingested:?}");
     Ok(())
 }
 
+/// However many wakes the stopped cluster has, none runs a step, so none can hold up another cluster's.
+async fn outage_holds_no_invocation(stack: &Stack, site: &Site<'_>) -> Result<()> {
+    let shown = || async {
+        let listed = stack.podless(&["cluster", "list"])?.read().await?;
+        ensure!(listed.matches("unreachable by packages").count() == 1, "{listed}");
+        Ok(())
+    };
+    eventually("the outage to show", shown).await?;
+    let key = |number| Key::new("packages", &site.cluster, ObjectRef::new("Package", "crowd", &format!("p{number}")));
+    let pokes: Vec<_> = (0..30).map(|number| Message::Poke { key: key(number) }).collect();
+    let ports = stack.ports().await;
+    ports.waker.publish(&pokes).await?;
+    stack.drained("packages").await?;
+    let records = ports.table.records("packages", &site.cluster).await?;
+    assert!(records.iter().all(|record| record.key.object.namespace != "crowd"));
+    stack.sweep().await?;
+    assert!(stack.metrics("sweep").await?.iter().any(|metric| metric["UnreachableClusters"] == 1));
+    Ok(())
+}
+
 async fn install(site: &Site<'_>, name: &str) -> Result<()> {
+    let began = Instant::now();
     site.apply(name, json!({})).await?;
     site.wait_installed(name).await?;
+    println!("{name} on {}: installed after {:.1?}", site.cluster, began.elapsed());
     site.live(name).await?.map(drop).context("it has no release")
 }
 

@@ -148,8 +148,7 @@ async fn a_warm_engine_picks_up_a_rotated_authority() -> Result<()> {
         ..StateDir::create(&scratch("state")?)?.ports(None)
     };
     let access = Access::Eks(EksCluster { name: EKS_NAME.into(), region: None, role: None });
-    let cluster =
-        Registration { name: "c".into(), reconcilers: ["charts".into()].into(), settings: Settings::default(), access };
+    let cluster = Registration::new("c", ["charts".into()].into(), Settings::default(), access);
     ports.table.register(&cluster).await?;
     let engine = Engine::new(Arc::new(podless_charts::Charts::default()), ports.clone(), Settings::default());
     let problem = async || {

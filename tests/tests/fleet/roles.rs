@@ -3,25 +3,16 @@
 use anyhow::{Context, ensure};
 use podless_operations::api::{CacheSpec, OperationSpec, RequirementPhase, RequirementSpec};
 use podless_testbed::{
-    Embedded, Result, Run,
+    Embedded, Result,
     charts::{Group, Museum},
-    eventually, operations, podless, scratch, upgrades,
+    eventually, operations, upgrades,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::plane;
 
 async fn confined(reconciler: &str, settings: &[&str]) -> Result<Embedded> {
-    let plane = plane().await?;
-    plane.apply(&podless()?.args(["rbac", reconciler]).args(settings).read().await?).await?;
-    let mut config: Value = serde_json::from_slice(&std::fs::read(plane.kubeconfig())?)?;
-    config["users"][0]["user"]["as"] = json!("function");
-    config["users"][0]["user"]["as-groups"] = json!([format!("podless:{reconciler}")]);
-    config["clusters"][0]["cluster"]["certificate-authority"] =
-        json!(plane.kubeconfig().with_file_name("certs/apiserver.crt"));
-    let file = scratch("confined")?.join("kubeconfig");
-    std::fs::write(&file, config.to_string())?;
-
+    let file = plane().await?.confined(reconciler, settings).await?;
     let connection = podless_core::cluster::Kubeconfig::from_files(std::slice::from_ref(&file), None)?;
     let client = podless_core::cluster::Connection::new(connection).await?.client;
     let secrets = client.request_text(http::Request::get("/api/v1/secrets").body(Vec::new())?).await;

@@ -7,67 +7,13 @@ use podless_core::yaml;
 use podless_hive::Phase;
 use podless_local::StateDir;
 use podless_testbed::{
-    Embedded, Result, Run, Stack, eventually,
+    Embedded, Listener, Result, Run, Stack, eventually,
     hive::{READY, SECRETS, Subject, store_secrets, zonal_failure_log},
     scratch,
 };
 use serde_json::{Value, json};
 
 use crate::shard;
-
-/// Another service on the bus: it sends requests, and gets a copy of every event.
-struct Listener<'a> {
-    stack: &'a Stack,
-    heard: tokio::sync::Mutex<Vec<Value>>,
-}
-
-impl<'a> Listener<'a> {
-    async fn attach(stack: &'a Stack) -> Result<Self> {
-        stack
-            .emulator
-            .call("sqs", "AmazonSQS.CreateQueue", &json!({"QueueName": format!("{}-copies", Stack::NAME)}))
-            .await?;
-        let queue = stack.queue("copies", "GetQueueAttributes", json!({"AttributeNames": ["QueueArn"]})).await?;
-        let rule = json!({"Name": "copies", "EventBusName": Stack::NAME, "EventPattern": r#"{"source": ["podless"]}"#});
-        stack.emulator.call("events", "AWSEvents.PutRule", &rule).await?;
-        let targets = json!({"Rule": "copies", "EventBusName": Stack::NAME, "Targets": [{"Id": "q", "Arn": queue["Attributes"]["QueueArn"]}]});
-        stack.emulator.call("events", "AWSEvents.PutTargets", &targets).await?;
-        Ok(Self { stack, heard: tokio::sync::Mutex::default() })
-    }
-
-    async fn heard(&self) -> Result<Vec<Value>> {
-        let mut heard = self.heard.lock().await;
-        loop {
-            let reply = self
-                .stack
-                .queue("copies", "ReceiveMessage", json!({"MaxNumberOfMessages": 10, "VisibilityTimeout": 3600}))
-                .await?;
-            let bodies: Vec<_> = reply["Messages"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|message| message["Body"].as_str())
-                .collect();
-            if bodies.is_empty() {
-                return Ok(heard.clone());
-            }
-            heard.extend(bodies.into_iter().filter_map(|body| serde_json::from_str::<Value>(body).ok()));
-        }
-    }
-
-    /// Sends a request as the manual describes it, and returns the body of the reply.
-    async fn ask(&self, body: Value) -> Result<Value> {
-        let id = podless_core::Id::random();
-        let detail = json!({"format": 1, "type": "request", "reconciler": "hive", "id": id, "body": body});
-        let entry = json!({"EventBusName": Stack::NAME, "Source": "podless", "DetailType": "Request", "Detail": detail.to_string()});
-        self.stack.emulator.call("events", "AWSEvents.PutEvents", &json!({"Entries": [entry]})).await?;
-        let replied = || async {
-            let is_ours = |event: &Value| event["detail-type"] == "Reply" && event["detail"]["id"] == id.as_str();
-            self.heard().await?.into_iter().find(is_ours).context("none yet")
-        };
-        Ok(eventually("the reply", replied).await?["detail"]["body"].take())
-    }
-}
 
 #[tokio::test]
 async fn two_shards_on_the_emulated_stack_and_no_secret_anywhere() -> Result<()> {
@@ -86,7 +32,8 @@ async fn two_shards_on_the_emulated_stack_and_no_secret_anywhere() -> Result<()>
     let (stack, one, two) =
         tokio::try_join!(async { Stack::deploy(&[Stack::QUICK, &ours].concat()).await }, shard(1), shard(2))?;
     let (ports, bus) = (stack.ports().await, Listener::attach(&stack).await?);
-    store_secrets(&ports, &[one.kubeconfig(), two.kubeconfig()]).await?;
+    let kubeconfigs = [one.confined("hive", &[]).await?, two.confined("hive", &[]).await?];
+    store_secrets(&ports, &[&kubeconfigs[0], &kubeconfigs[1]]).await?;
 
     // An adoption on shard 1, from a YAML file.
     let adopted = Subject::new("Adopt", one, &prefix);
@@ -158,7 +105,8 @@ async fn assert_no_secret(stack: &Stack, bus: &Listener<'_>, id: &str) -> Result
     let mut secrets: Vec<String> =
         SECRETS.iter().flat_map(|(_, value, part)| [(*part).into(), BASE64_STANDARD.encode(value)]).collect();
     for number in [1, 2] {
-        let kubeconfig: Value = serde_json::from_slice(&std::fs::read(shard(number).await?.kubeconfig())?)?;
+        let file = shard(number).await?.confined("hive", &[]).await?;
+        let kubeconfig: Value = serde_json::from_slice(&std::fs::read(file)?)?;
         secrets.push(kubeconfig["users"][0]["user"]["token"].as_str().context("no token")?.into());
     }
     for (place, text) in [
@@ -180,7 +128,7 @@ async fn podless_run_keeps_a_request_that_was_made_while_it_was_down() -> Result
         secrets: std::sync::Arc::new(podless_local::FileSecrets::new(secrets.clone(), None)),
         ..StateDir::create(&scratch("unused")?)?.ports(None)
     };
-    store_secrets(&ports, &[plane.kubeconfig()]).await?;
+    store_secrets(&ports, &[&plane.confined("hive", &[]).await?]).await?;
     let folder = format!("--secrets={}", secrets.display());
     let settings =
         ["--set=ARO_ADOPT_BY_HIVE=true", "--set=HIVE_SHARDS=1=hive/shards/1", "--set=HIVE_CHECK_INTERVAL=200ms"];

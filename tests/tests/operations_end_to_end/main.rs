@@ -77,7 +77,8 @@ async fn twenty_requirements_race_for_a_pool_of_five() -> Result<()> {
     let _turn = TURN.lock().await;
     let plane = ControlPlane::start(&[Crds::Ours("operations")]).await?;
     let arguments = ["--only", "operations", "--concurrency", "20", "--set", "SWEEP_INTERVAL=1h"];
-    let (_podless, site) = (Embedded::start("e2e", plane.kubeconfig(), &arguments).await?, Site::new(&plane).await?);
+    let kubeconfig = plane.confined("operations", &[]).await?;
+    let (_podless, site) = (Embedded::start("e2e", &kubeconfig, &arguments).await?, Site::new(&plane).await?);
     let template: OperationSpec = serde_json::from_value(graph("web"))?;
     let cache = format!("cache-{}", podless_operations::cache_key(&template.applications));
     let full = || async {

@@ -19,6 +19,7 @@ use podless_testbed::{
 use serde_json::{Value, json};
 
 mod deployments;
+mod engine;
 mod invalid;
 mod operations;
 mod ours;

@@ -79,8 +79,7 @@ pub async fn a_registered_workload_cluster_must_name_its_hub_and_is_never_taken_
     let access = Access::Files { paths: vec![workload_plane().await?.kubeconfig().into()], context: None };
     let register = async |hub: &str| {
         let settings = Settings::from_iter([("MANAGEMENT_CLUSTER", hub)]);
-        let cluster =
-            Registration { name: bench.site.cluster.clone(), reconcilers: [].into(), settings, access: access.clone() };
+        let cluster = Registration::new(&bench.site.cluster, [].into(), settings, access.clone());
         bench.stepper.ports.table.register(&cluster).await
     };
     register("another").await?;

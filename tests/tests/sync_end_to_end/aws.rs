@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use podless_core::{Key, ObjectRef, Ports, Record};
 use podless_testbed::{
-    ControlPlane, Crds, Fault, Proxy, Result, Run, Stack, eventually,
+    ControlPlane, Crds, Fault, Proxy, Result, Run, Stack,
+    charts::{Group, Museum},
+    eventually,
     upgrades::{Site, TOKEN},
 };
-use podless_upgrades::{Memo, OBJECT_NAME, SYNC_METRIC};
+use podless_upgrades::{Memo, OBJECT_NAME, STALE_METRIC, SYNC_METRIC};
 use serde_json::{Value, json};
 
 use crate::{CLUSTER, NAMESPACE, REFRESH};
@@ -23,8 +25,11 @@ struct World {
 /// One story, since each part takes up where the last one left the object.
 #[tokio::test]
 async fn the_sync_runs_on_timers_and_survives_cold_starts_and_kills() -> Result<()> {
-    let (stack, plane) = tokio::try_join!(Stack::deploy(Stack::QUICK), ControlPlane::start(&[Crds::Ours("upgrades")]))?;
-    let (site, proxy) = (Site::new(&plane, NAMESPACE).await?, Proxy::start(&plane).await?);
+    let crds = [Crds::Ours("upgrades"), Crds::Ours("charts")];
+    let (stack, plane) = tokio::try_join!(Stack::deploy(Stack::QUICK), ControlPlane::start(&crds))?;
+    charts_are_counted_and_purged(&stack, &plane).await?;
+    let site = Site::new(&plane, NAMESPACE).await?;
+    let proxy = Proxy::start_as(&plane.confined("upgrades", &[]).await?).await?;
     // Two such minutes are above the stack's threshold for EventBridge Scheduler.
     site.use_ocm(&site.ocm.url(), 2).await?;
     let mut add =
@@ -39,6 +44,21 @@ async fn the_sync_runs_on_timers_and_survives_cold_starts_and_kills() -> Result<
     let (output, (record, _)) = (world.stack.output("upgrades", "").await?, world.wait_for(|_| true).await?);
     assert!(output.contains("operation-7") && !output.contains(TOKEN) && !json!(record).to_string().contains(TOKEN));
     Ok(())
+}
+
+/// It shares the story's stack, since deploying one takes longer than this does.
+async fn charts_are_counted_and_purged(stack: &Stack, plane: &ControlPlane) -> Result<()> {
+    let (museum, group) = (Museum::start().await, Group::new(plane, "shop", json!({})).await?);
+    museum.stock("shop", "web", &["1.0.0"]);
+    group.add("web", json!({}), &["1.0.0"]).await?;
+    let url = format!("--set=CHARTS_URL={}", museum.url());
+    stack.register("registry", plane, &["--reconcilers", "charts", &url, "--set=CHARTS_DELETE_DELAY=1s"]).await?;
+    group.wait_for(1).await?;
+    group.delete("web").await?;
+    stack.sweep().await?;
+    group.wait_for(0).await?;
+    assert_eq!((group.count().await?, museum.take_calls().len()), (0, 1));
+    stack.podless(&["cluster", "remove", "registry"])?.read().await.map(drop)
 }
 
 impl World {
@@ -99,7 +119,9 @@ impl World {
         let status: Value = serde_json::from_str(&stack.podless(&["status", "-o", "json"])?.read().await?)?;
         let object = &status["objects"][0];
         assert_eq!((&object["lastSync"], &object["syncFailures"]), (&json!(synced), &json!(before.failures)));
-        let metric = stack.metrics("upgrades").await?.pop().context("no metric")?;
+        let metrics = stack.metrics("upgrades").await?;
+        assert!(metrics.iter().any(|metric| metric[STALE_METRIC] == 0 && metric["stack"] == Stack::NAME));
+        let metric = metrics.iter().rfind(|metric| metric.get(SYNC_METRIC).is_some()).context("no metric")?;
         assert_eq!((&metric[SYNC_METRIC], &metric["cluster"]), (&json!(synced.as_second()), &json!(CLUSTER)));
 
         let asked = site.ocm.requests().await.len();

@@ -23,7 +23,7 @@ async fn refresh_prints_each_outcome_and_never_overlaps_the_periodic_step() -> R
     let plane = plane().await?;
     let site = Site::new(plane, "operator").await?;
     let arguments = ["--only=upgrades", "--set=OPERATOR_NAMESPACE=operator", "--set=UPGRADES_MINUTE=20ms"];
-    let engine = Embedded::start(CLUSTER, plane.kubeconfig(), &arguments).await?;
+    let engine = Embedded::start(CLUSTER, &plane.confined("upgrades", &arguments[1..2]).await?, &arguments).await?;
     let expect = async |code, line: &str| {
         let ended = engine.podless(REFRESH)?.finish("").await?;
         anyhow::ensure!(ended.code == Some(code) && ended.stdout.trim_end() == line, "{ended:?}");
@@ -68,8 +68,12 @@ async fn refresh_prints_each_outcome_and_never_overlaps_the_periodic_step() -> R
 async fn charts_are_counted_and_purged() -> Result<()> {
     let (plane, museum) = (plane().await?, Museum::start().await);
     let url = format!("--set=CHARTS_URL={}", museum.url());
-    let engine =
-        Embedded::start(CLUSTER, plane.kubeconfig(), &["--only=charts", &url, "--set=CHARTS_DELETE_DELAY=1s"]).await?;
+    let engine = Embedded::start(
+        CLUSTER,
+        &plane.confined("charts", &[]).await?,
+        &["--only=charts", &url, "--set=CHARTS_DELETE_DELAY=1s"],
+    )
+    .await?;
     let group = Group::new(plane, "shop", json!({})).await?;
     for name in ["web", "api"] {
         museum.stock("shop", name, &["1.0.0"]);

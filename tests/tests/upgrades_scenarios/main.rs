@@ -122,7 +122,7 @@ impl Bench {
     }
 
     async fn detail(&self) -> Result<String> {
-        Ok(self.record().await?.last.context("no outcome")?.detail)
+        Ok(self.record().await?.last.context("no outcome")?.report.detail)
     }
 }
 

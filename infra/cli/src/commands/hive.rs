@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     args::read_text,
-    backend::BackendArgs,
+    backend::{Backend, BackendArgs},
     output::{self, OutputArgs},
 };
 
@@ -76,7 +76,7 @@ impl Hive {
                 output.print(&shown, as_yaml)
             }
             Self::Get { id, live: true, backend, output } => {
-                let (ports, settings) = backend.open_with_settings().await?;
+                let Backend { ports, settings, .. } = backend.open_whole().await?;
                 match Request::Get(id).answer(&ports, &settings).await? {
                     Answer::Refused(refusal) => Err(refusal.into()),
                     found => output.print(&json!(found), as_yaml),
@@ -88,7 +88,9 @@ impl Hive {
 
 impl How {
     async fn send(&self, request: &Request) -> anyhow::Result<()> {
-        let (ports, settings) = self.backend.open_with_settings().await?;
+        let backend = self.backend.open_whole().await?;
+        backend.require([podless_hive::Hive::NAME])?;
+        let Backend { ports, settings, .. } = backend;
         let (id, outcome) = match request.answer(&ports, &settings).await? {
             Answer::Accepted { id } => (id, "accepted".into()),
             Answer::Ignored { id, message } => (id, format!("ignored: {message}")),

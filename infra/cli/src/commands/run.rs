@@ -111,7 +111,7 @@ impl Run {
                 table.unregister(&earlier.name).await?;
             }
         }
-        Ok(table.register(&Registration { name: self.cluster.clone(), reconcilers, settings, access }).await?)
+        Ok(table.register(&Registration::new(&self.cluster, reconcilers, settings, access)).await?)
     }
 
     /// Helm runs in another folder and with no `PATH`, so it is looked up here.

@@ -133,8 +133,8 @@ fn render(fleet: &Fleet, now: Timestamp) -> String {
         (false, _) => output::table(header, fleet.objects.iter().map(row)),
     }];
     for cluster in &fleet.clusters {
-        let problems = cluster.problems().map(|problem| problem.replace(char::is_control, " "));
-        lines.extend(problems.map(|problem| format!("Cluster {} cannot be scanned by {problem}", cluster.name)));
+        let problems = cluster.problems(now).map(|problem| problem.replace(char::is_control, " "));
+        lines.extend(problems.map(|problem| format!("Cluster {} is {problem}", cluster.name)));
     }
     lines.join("\n")
 }

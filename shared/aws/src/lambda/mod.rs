@@ -5,7 +5,7 @@ use std::{process::ExitCode, sync::Arc};
 use jiff::Timestamp;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use podless_core::{
-    Engine, Ports, Reconciler, Settings,
+    Engine, Ports, Reconciler, Settings, Swept,
     settings::{self, Declared},
     text::describe,
 };
@@ -33,7 +33,7 @@ pub fn serve(reconciler: impl Reconciler) -> ExitCode {
             threshold: settings.get(&TIMER_THRESHOLD)?,
         };
         let config = crate::config().load().await;
-        let ports = Ports { metrics: Arc::new(metrics::Embedded), ..stack()?.ports(&config, Some(inbox)) };
+        let ports = measured(stack()?.ports(&config, Some(inbox)))?;
         let handler = &handler::Handler {
             engine: Engine::new(Arc::new(reconciler), ports, settings),
             queues: aws_sdk_sqs::Client::new(&config),
@@ -50,11 +50,14 @@ pub fn serve(reconciler: impl Reconciler) -> ExitCode {
 pub fn serve_sweep() -> ExitCode {
     run(async {
         let settings = &Settings::from_env(settings::ENGINE)?;
-        let ports = &stack()?.ports(&crate::config().load().await, None);
+        let switches = settings::pairs::<String>(&variable("PODLESS_RECONCILERS")?)?;
+        let running: &Vec<_> = &switches.iter().filter(|(_, on)| *on == "true").map(|(name, _)| &**name).collect();
+        let ports = &measured(stack()?.ports(&crate::config().load().await, None))?;
         lambda_runtime::run(service_fn(|_: LambdaEvent<Value>| async move {
-            let swept = podless_core::sweep(ports, settings).await.map_err(|error| describe(&error))?;
-            tracing::info!(scans = swept.scans, resent = swept.resent, "sweep finished");
-            Ok::<_, Error>(json!({"scans": swept.scans, "resent": swept.resent}))
+            let Swept { scans, resent, overdue, unreachable, stalled } =
+                podless_core::sweep(ports, settings, running).await.map_err(|error| describe(&error))?;
+            tracing::info!(scans, resent, overdue, unreachable, stalled, "sweep finished");
+            Ok::<_, Error>(json!({"scans": scans, "resent": resent}))
         }))
         .await
     })
@@ -107,6 +110,11 @@ fn run(main: impl Future<Output = Result<(), Error>>) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn measured(ports: Ports) -> Result<Ports, Error> {
+    // The bus has the stack's name.
+    Ok(Ports { metrics: Arc::new(metrics::Embedded { stack: stack()?.bus }), ..ports })
 }
 
 fn stack() -> Result<Stack, Error> {

@@ -46,6 +46,8 @@ pub struct Cluster {
 struct Notes {
     reads: Reads,
     changes: Vec<Change>,
+    /// Calls that failed on their way, or were given up.
+    unanswered: u32,
 }
 
 impl Cluster {
@@ -67,6 +69,10 @@ impl Cluster {
     /// Read them again afterwards, or the step will not be woken when they change.
     pub fn forget<K: Object>(&self) {
         self.notes().reads.forget(&K::kind(&()));
+    }
+
+    pub(crate) fn lost_contact(&self) -> bool {
+        self.notes().unanswered > 0
     }
 
     pub(crate) fn into_notes(self) -> (Option<Inputs>, Vec<Change>) {
@@ -101,9 +107,13 @@ impl Cluster {
     }
 
     async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Value, ClusterError> {
+        self.notes().unanswered += 1;
         let reply = tokio::time::timeout(REQUEST_TIMEOUT, self.connection.client.request_text(request)).await;
-        let reply = reply.map_err(|_| ClusterError::TimedOut(REQUEST_TIMEOUT))??;
-        serde_json::from_str(&reply).map_err(|error| ClusterError::malformed("the API server's reply", error))
+        let reply = reply.map_err(|_| ClusterError::TimedOut(REQUEST_TIMEOUT))?.map_err(ClusterError::from);
+        if !reply.as_ref().is_err_and(ClusterError::is_unreachable) {
+            self.notes().unanswered -= 1;
+        }
+        serde_json::from_str(&reply?).map_err(|error| ClusterError::malformed("the API server's reply", error))
     }
 }
 

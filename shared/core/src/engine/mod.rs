@@ -1,23 +1,25 @@
 //! Turns one message into at most one step.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
 use jiff::Timestamp;
 use tracing::Instrument;
 
 use crate::{
-    Cluster, Error, Failure, Id, Key, Message, Next, Ports, Reconciler, Record, Settings, Step, Trigger, Versioned,
-    Watch,
+    Cluster, Error, Id, Key, Message, Ports, Reconciler, Record, Settings, Trigger, Watch,
     cluster::Connections,
     delay,
     fleet::Registration,
-    protocol::{self, Claim, Finished, Lease, Wake},
+    health::Health,
+    protocol::{self, Claim, Lease, Wake},
     settings::Timing,
     text::describe,
 };
 
+mod check;
+mod outage;
 mod route;
+mod run;
 mod scan;
 
 /// How far the clocks of two hosts may differ without their steps overlapping.
@@ -39,6 +41,8 @@ pub(crate) struct Scope {
     pub settings: Settings,
     pub connections: Arc<Connections>,
     registration: Option<Registration>,
+    health: Option<Health>,
+    timing: Timing,
     watches: Arc<[Watch]>,
 }
 
@@ -47,6 +51,15 @@ impl Scope {
         let cluster = self.registration.as_ref().ok_or(Error::NoCluster)?;
         let connection = self.connections.open(&cluster.name, &cluster.access, &self.ports).await?;
         Ok(Cluster::new(&cluster.name, connection, self.watches.clone()))
+    }
+
+    /// Empty for a key that belongs to no cluster.
+    fn cluster(&self) -> &str {
+        self.registration.as_ref().map_or("", |cluster| &cluster.name)
+    }
+
+    fn is_down(&self) -> bool {
+        self.health.as_ref().is_some_and(|health| health.outage.is_some())
     }
 
     fn is_reconciled(&self, kind: &str) -> bool {
@@ -66,28 +79,42 @@ impl Engine {
     pub async fn handle(&self, message: &Message, deadline: Timestamp) -> Result<(), Error> {
         let (reconciler, cluster) = match message {
             Message::Poke { key } | Message::Timer { key, .. } => (key.reconciler.as_str(), &key.cluster),
-            Message::Scan { reconciler, cluster, .. } => (reconciler.as_str(), cluster),
+            Message::Scan { reconciler, cluster, .. } | Message::Check { reconciler, cluster, .. } => {
+                (reconciler.as_str(), cluster)
+            }
             Message::Change(change) => (self.reconciler.name(), &change.cluster),
             Message::Request { reconciler, id, body } if reconciler == self.reconciler.name() => {
                 let body = self.reconciler.answer(body, &self.ports, &self.defaults).await?;
                 let reply = Message::Reply { reconciler: reconciler.clone(), id: id.clone(), body };
                 return Ok(self.ports.waker.publish(&[reply]).await?);
             }
-            Message::Request { .. } | Message::Reply { .. } => return Ok(()),
+            Message::Request { .. } | Message::Reply { .. } | Message::Notice(_) => return Ok(()),
         };
         let Some(scope) = self.scope(reconciler, cluster).await? else {
             tracing::debug!(reconciler, cluster, "message dropped: the reconciler is not enabled for the cluster");
             return Ok(());
         };
         match message {
+            Message::Check { id, .. } => self.check(&scope, id, deadline).await,
+            _ if scope.registration.as_ref().is_some_and(|cluster| cluster.paused) => {
+                tracing::debug!(cluster, "message dropped: the cluster is paused");
+                Ok(())
+            }
             Message::Poke { key } => self.wake(scope, key, Wake::Poke, deadline).await,
             Message::Timer { key, step } => self.wake(scope, key, Wake::Timer(step.clone()), deadline).await,
-            Message::Scan { asked_at, .. } => self.scan(&scope, cluster, *asked_at, deadline).await,
-            Message::Change(change) => match self.route(&scope, change).await? {
-                Some(key) => self.wake(scope, &key, Wake::Poke, deadline).await,
-                None => Ok(()),
-            },
-            Message::Request { .. } | Message::Reply { .. } => Ok(()),
+            Message::Scan { asked_at, .. } => self.scan(&scope, *asked_at, deadline).await,
+            Message::Change(change) => {
+                if change.by.is_none() {
+                    self.heard_from(&scope).await;
+                }
+                // The scan that ends an outage finds every change.
+                let key = if scope.is_down() { None } else { self.route(&scope, change).await? };
+                match key {
+                    Some(key) => self.wake(scope, &key, Wake::Poke, deadline).await,
+                    None => Ok(()),
+                }
+            }
+            Message::Request { .. } | Message::Reply { .. } | Message::Notice(_) => Ok(()),
         }
     }
 
@@ -95,15 +122,16 @@ impl Engine {
         if reconciler != self.reconciler.name() {
             return Ok(None);
         }
-        let (registration, settings) = if cluster.is_empty() {
-            (None, self.defaults.clone())
+        let (registration, health, settings) = if cluster.is_empty() {
+            (None, None, self.defaults.clone())
         } else {
-            let registered = self.ports.table.cluster(cluster).await?;
+            let (table, address) = (&self.ports.table, Health::locate(cluster, reconciler));
+            let (registered, health) = futures::try_join!(table.cluster(cluster), table.get(&address))?;
             let Some(cluster) = registered.filter(|cluster| cluster.reconcilers.contains(reconciler)) else {
                 return Ok(None);
             };
             let settings = self.defaults.with(&cluster.settings);
-            (Some(cluster), settings)
+            (Some(cluster), health.map(|row| row.value), settings)
         };
         let watches: Arc<[Watch]> = self.reconciler.watches(&settings).into();
         // Only a reconciler that watches nothing has keys outside the registered clusters.
@@ -112,19 +140,26 @@ impl Engine {
         }
         Ok(Some(Scope {
             ports: self.ports.clone(),
+            timing: Timing::from_settings(&settings)?,
             settings,
             connections: self.connections.clone(),
             registration,
+            health,
             watches,
         }))
     }
 
     async fn wake(&self, scope: Scope, key: &Key, wake: Wake, deadline: Timestamp) -> Result<(), Error> {
         let table = &self.ports.table;
-        let timing = Timing::from_settings(&scope.settings)?;
         let current = table.get::<Record>(&key.address()).await?;
-        if let (Wake::Poke, Some(Versioned { value: record, .. })) = (&wake, &current)
+        let record = current.as_ref().map(|row| &row.value);
+        if scope.is_down() && !record.is_some_and(Record::has_open_request) {
+            tracing::debug!(%key, "wake dropped: the cluster is unreachable");
+            return Ok(());
+        }
+        if let (Wake::Poke, Some(record)) = (&wake, record)
             && record.is_backing_off(self.ports.now())
+            && !record.paused
             && !has_news(&scope, record).await
         {
             tracing::debug!(%key, "poke dropped: the key is backing off and its inputs are unchanged");
@@ -143,52 +178,12 @@ impl Engine {
             (Some(claimed), Claim::Won) => {
                 let trigger = if wake == Wake::Poke { "poke" } else { "timer" };
                 let span = tracing::info_span!("step", %key, id = %lease.step, trigger);
-                self.run(claimed, why, scope, &timing, deadline).instrument(span).await
+                self.run(claimed, why, Arc::new(scope), deadline).instrument(span).await
             }
             (_, claim) => {
                 tracing::debug!(%key, ?claim, "no step");
                 Ok(())
             }
-        }
-    }
-
-    async fn run(
-        &self,
-        claimed: Versioned<Record>,
-        trigger: Trigger,
-        scope: Scope,
-        timing: &Timing,
-        deadline: Timestamp,
-    ) -> Result<(), Error> {
-        let started = self.ports.now();
-        let allowed = working_time(started, deadline);
-        let step = Step::new(claimed, trigger, scope, delay::after(started, allowed));
-        let result = self.attempt(&step, allowed).await;
-        let key = step.key.clone();
-        let (stored, done, changes) = step.finish(result);
-        log(&done, started, self.ports.now());
-
-        let release = |current: Option<&Record>| protocol::release(current, &done, timing, self.ports.now());
-        let (_, follow_up) = self.ports.table.update_from(&key.address(), Some(stored), release).await?;
-
-        let mut messages: Vec<_> = changes.into_iter().map(Message::Change).collect();
-        messages.extend(follow_up.poke.then(|| Message::Poke { key: key.clone() }));
-        let arm = async {
-            match follow_up.timer {
-                Some(at) => self.ports.waker.arm(&key, &done.step, at).await,
-                None => Ok(()),
-            }
-        };
-        let (published, armed) = futures::join!(self.ports.waker.publish(&messages), arm);
-        Ok(published.and(armed)?)
-    }
-
-    /// Runs the reconciler so that neither a hang nor a panic can keep the lease from being released.
-    async fn attempt(&self, step: &Step, allowed: Duration) -> Result<Next, Failure> {
-        match tokio::time::timeout(allowed, AssertUnwindSafe(self.reconciler.step(step)).catch_unwind()).await {
-            Ok(Ok(result)) => result,
-            Ok(Err(_)) => Err(Failure::new("the step panicked; the log has the message")),
-            Err(_) => Err(Failure::new(format!("the step was stopped after {} s", allowed.as_secs()))),
         }
     }
 }
@@ -209,13 +204,4 @@ async fn has_news(scope: &Scope, record: &Record) -> bool {
         tracing::warn!(key = %record.key, error = describe(&error), "inputs not checked; the retry stands");
         false
     })
-}
-
-fn log(done: &Finished, started: Timestamp, now: Timestamp) {
-    let millis = u64::try_from(delay::until(started, now).as_millis()).unwrap_or(u64::MAX);
-    let (state, detail) = (done.report.state.as_str(), done.report.detail.as_str());
-    match &done.result {
-        Ok(next) => tracing::info!(state, detail, ?next, %started, millis, "step finished"),
-        Err(error) => tracing::warn!(state, %error, %started, millis, "step failed"),
-    }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Edit, Failure, Id, Inputs, Key, Next, Outcome, Record, Report, Trigger,
+    Condition, Edit, Failure, Id, Inputs, Key, Next, Outcome, Record, Report, Trigger,
     delay::{after, doubled, jittered},
     settings::Timing,
 };
@@ -23,6 +23,11 @@ const MAX_RESEND_DELAY: Duration = Duration::from_hours(1);
 
 /// Lambda's own loop detection is off, so a key that runs this many steps without a pause is slowed down here.
 const MAX_STREAK: u32 = 100;
+/// Two keys that keep waking each other take less than this for a round.
+const MIN_PAUSE: Duration = Duration::from_secs(2);
+
+/// Failures in a row after which an object counts as stalled, whatever its reconciler says.
+pub const STALLING_FAILURES: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wake {
@@ -46,6 +51,10 @@ pub enum Claim {
     Queued,
     /// The timer is not the live one.
     Superseded,
+    /// Resuming makes up for the wake.
+    Paused,
+    /// The key is being slowed down, and its timer makes up for the poke.
+    Braked,
 }
 
 /// Tries to take the key's lease.
@@ -56,9 +65,11 @@ pub fn claim(current: Option<&Record>, key: &Key, wake: &Wake, lease: &Lease, no
         return (Edit::Keep, Claim::Won);
     }
     match wake {
+        _ if record.paused => (Edit::Keep, Claim::Paused),
         Wake::Timer(step) if *step != record.step || record.is_leased(now) => (Edit::Keep, Claim::Superseded),
         Wake::Poke if record.is_leased(now) && record.dirty => (Edit::Keep, Claim::Queued),
         Wake::Poke if record.is_leased(now) => (Edit::Put(Record { dirty: true, ..record }), Claim::Queued),
+        Wake::Poke if is_braked(&record, now) => (Edit::Keep, Claim::Braked),
         Wake::Poke | Wake::Timer(_) => {
             if record.lease_until.is_some() {
                 // The last step never released its lease.
@@ -67,6 +78,7 @@ pub fn claim(current: Option<&Record>, key: &Key, wake: &Wake, lease: &Lease, no
             record.step = lease.step.clone();
             record.lease_until = Some(lease.until);
             record.dirty = false;
+            record.first_step.get_or_insert(now);
             // If this step is killed, the sweep finds the key by this.
             schedule(&mut record, lease.until, Duration::ZERO);
             (Edit::Put(record), Claim::Won)
@@ -74,18 +86,22 @@ pub fn claim(current: Option<&Record>, key: &Key, wake: &Wake, lease: &Lease, no
     }
 }
 
+fn is_braked(record: &Record, now: Timestamp) -> bool {
+    record.streak > MAX_STREAK && !record.has_open_request() && record.due.is_some_and(|due| now < due)
+}
+
 /// Why `wake` starts a step, judged by the record before the claim.
 pub fn trigger(before: Option<&Record>, wake: &Wake) -> Trigger {
     let Some(record) = before else { return Trigger::Change };
-    let settled = record.last.as_ref().is_some_and(|last| matches!(last.next, Some(Next::Settled | Next::Gone)));
+    let rested = record.last.as_ref().is_some_and(|last| matches!(last.next, Some(Next::Settled | Next::Gone)));
     match wake {
         _ if record.has_open_request() => Trigger::Request,
         _ if record.lease_until.is_some() => Trigger::Takeover,
         Wake::Poke => Trigger::Change,
         Wake::Timer(_) if record.failures > 0 => Trigger::Retry,
-        // A settled step is followed at once only if it was poked meanwhile.
-        Wake::Timer(_) if settled && record.streak > 0 => Trigger::Change,
-        Wake::Timer(_) if settled => Trigger::Resync,
+        Wake::Timer(_) if record.settled => Trigger::Resync,
+        // It asked for no timer, and got one because it was poked meanwhile.
+        Wake::Timer(_) if rested => Trigger::Change,
         Wake::Timer(_) => Trigger::Timer,
     }
 }
@@ -94,12 +110,28 @@ pub fn trigger(before: Option<&Record>, wake: &Wake) -> Trigger {
 #[derive(Clone, Debug)]
 pub struct Finished {
     pub step: Id,
+    pub started: Timestamp,
+    /// It changed a watched object.
+    pub wrote: bool,
     pub result: Result<Next, Failure>,
     pub inputs: Option<Inputs>,
     pub memo: Value,
     /// The number of the request that the step was shown.
     pub answered: u64,
     pub report: Report,
+    /// The condition to store; the record's own until the bus has been told of another.
+    pub condition: Condition,
+}
+
+/// Where the object stands after a step. `claimed` is the record that the step began with.
+pub fn condition(claimed: &Record, done: &Finished) -> Condition {
+    let existed = |last: &Outcome| !last.report.state.is_empty() && last.next != Some(Next::Gone);
+    match done.result {
+        Ok(Next::Gone) if claimed.last.as_ref().is_some_and(existed) => Condition::Removed,
+        Ok(Next::Gone) => claimed.condition,
+        Err(_) if claimed.failures.saturating_add(1) >= STALLING_FAILURES => Condition::Stalled,
+        _ => done.report.condition,
+    }
 }
 
 /// What must be sent once the release is stored.
@@ -121,10 +153,13 @@ pub fn release(current: Option<&Record>, done: &Finished, timing: &Timing, now: 
     }
 
     let dirty = std::mem::take(&mut record.dirty);
+    let hurried =
+        record.streak > MAX_STREAK || record.last.as_ref().is_some_and(|last| done.started < after(last.at, MIN_PAUSE));
     record.lease_until = None;
     record.inputs.clone_from(&done.inputs);
     record.memo = done.memo.clone();
     record.answered = done.answered;
+    record.condition = done.condition;
     record.failures = if done.result.is_ok() { 0 } else { record.failures.saturating_add(1) };
     record.last = Some(Outcome {
         at: now,
@@ -133,7 +168,8 @@ pub fn release(current: Option<&Record>, done: &Finished, timing: &Timing, now: 
         error: done.result.as_ref().err().map(Failure::to_string),
     });
 
-    let at_once = !record.has_open_request() && done.result.as_ref().is_ok_and(|next| dirty || next.is_due(now));
+    let loops = |next: &Next| dirty || next.is_due(now) || done.wrote && hurried;
+    let at_once = !record.has_open_request() && done.result.as_ref().is_ok_and(loops);
     record.streak = if at_once { record.streak.saturating_add(1) } else { 0 };
 
     let (due, poke) = match &done.result {
@@ -150,9 +186,11 @@ pub fn release(current: Option<&Record>, done: &Finished, timing: &Timing, now: 
         Ok(Next::At(time)) => (now.max(*time), false),
         Ok(Next::Settled) => {
             schedule(&mut record, after(now, jittered(timing.resync)), Duration::ZERO);
-            return (Edit::Put(record), FollowUp::default());
+            return (Edit::Put(Record { settled: true, ..record }), FollowUp::default());
         }
-        Ok(Next::Gone) if record.request.document.is_null() => return (Edit::Delete, FollowUp::default()),
+        Ok(Next::Gone) if record.request.document.is_null() && !record.paused => {
+            return (Edit::Delete, FollowUp::default());
+        }
         Ok(Next::Gone) => return (Edit::Put(Record { due: None, sweep_at: None, ..record }), FollowUp::default()),
     };
     schedule(&mut record, due, timing.grace);
@@ -177,6 +215,12 @@ pub fn request(mut record: Record, document: Value, now: Timestamp) -> Record {
     record
 }
 
+/// Pauses a key, or resumes it with a request, since any wake was dropped meanwhile.
+pub fn pause(record: Record, paused: bool, now: Timestamp) -> Record {
+    let (document, record) = (record.request.document.clone(), Record { paused, ..record });
+    if paused { record } else { request(record, document, now) }
+}
+
 /// Notes that the sweep re-sent the timer. Each time it waits twice as long, so as not to swell a backlog.
 pub fn resent(mut record: Record, timing: &Timing, now: Timestamp) -> Record {
     record.resends = record.resends.saturating_add(1);
@@ -196,6 +240,7 @@ pub fn void_lease(mut record: Record, now: Timestamp) -> Record {
 /// `grace` is how long a timer may take to arrive; zero where none is armed.
 fn schedule(record: &mut Record, due: Timestamp, grace: Duration) {
     record.due = Some(due);
+    record.settled = false;
     record.sweep_at = Some(after(due, grace));
     record.resends = 0;
 }

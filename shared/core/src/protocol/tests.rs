@@ -34,11 +34,14 @@ fn running() -> Record {
 fn finished(record: &Record, result: Result<Next, Failure>) -> Finished {
     Finished {
         step: record.step.clone(),
+        started: at(0),
+        wrote: false,
         result,
         inputs: None,
         memo: json!("kept"),
         answered: record.request.number,
         report: Report::default(),
+        condition: record.condition,
     }
 }
 
@@ -219,4 +222,62 @@ fn a_step_knows_why_it_runs() {
     ] {
         assert_eq!(trigger(before.as_ref(), wake), expected, "{before:?}");
     }
+}
+
+#[test]
+fn a_pause_stops_every_wake_and_resuming_makes_up_for_them() {
+    let paused = pause(released(&running(), Ok(Next::Now)).0, true, at(11));
+    for wake in [Wake::Poke, Wake::Timer(paused.step.clone())] {
+        assert_eq!(claim(Some(&paused), &key(), &wake, &lease(900), at(20)), (Edit::Keep, Claim::Paused));
+    }
+    assert_eq!(crate::Stored::sweep_at(&paused), None);
+    let resumed = pause(paused, false, at(30));
+    assert_eq!((resumed.has_open_request(), crate::Stored::sweep_at(&resumed)), (true, Some(at(30))));
+
+    let (kept, _) = released(&pause(running(), true, at(1)), Ok(Next::Gone));
+    assert!(kept.paused, "a step that was running does not end the pause");
+}
+
+#[test]
+fn each_step_leaves_one_condition() {
+    use Condition::*;
+    let seen = |next| {
+        let mut record = released(&running(), Ok(next)).0;
+        record.last.as_mut().unwrap().report.state = "some".into();
+        record
+    };
+    let failing = |failures| Record { failures, ..running() };
+    for (case, claimed, result, reported, expected) in [
+        ("as reported", running(), Ok(Next::Settled), Ready, Ready),
+        ("a hiccup", failing(1), Err(Failure::new("boom")), Ready, Ready),
+        ("the third failure", failing(2), Err(Failure::new("boom")), Ready, Stalled),
+        ("recovered", failing(9), Ok(Next::Now), Working, Working),
+        ("deleted", seen(Next::Settled), Ok(Next::Gone), Working, Removed),
+        ("never there", running(), Ok(Next::Gone), Working, Working),
+        ("never there, and poked again", seen(Next::Gone), Ok(Next::Gone), Working, Working),
+    ] {
+        let done = Finished { report: Report::new(reported, "", ""), ..finished(&claimed, result) };
+        assert_eq!(condition(&claimed, &done), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_key_that_is_woken_to_write_again_and_again_is_slowed_down() {
+    // Its writes make another key write, which pokes it `gap` seconds later. Returns its steps in an hour.
+    let steps = |gap: i64, wrote| {
+        let (mut record, mut steps) = (None::<Record>, 0);
+        for now in (0..3_600 / gap).map(|round| at(round * gap)) {
+            let wake = record.as_ref().filter(|record| record.due <= Some(now)).map(|record| record.step.clone());
+            let lease = Lease { step: Id::random(), until: now + Duration::from_mins(5) };
+            if let (Edit::Put(claimed), _) =
+                claim(record.as_ref(), &key(), &wake.map_or(Wake::Poke, Wake::Timer), &lease, now)
+            {
+                let done = Finished { started: now, wrote, ..finished(&claimed, Ok(Next::Settled)) };
+                record = Some(written(release(Some(&claimed), &done, &timing(), now)).0);
+                steps += 1;
+            }
+        }
+        steps
+    };
+    assert_eq!([steps(1, true), steps(1, false), steps(10, true)], [165, 3_600, 360]);
 }

@@ -165,6 +165,12 @@ fn wait(run: &Run<'_, AppDeploymentSpec>, why: Wait, unmet: &[String]) -> Next {
         Wait::Running => format!("its Job is running again, after {}", status.last_failure),
         Wait::Busy => "waiting for an earlier Job to go".into(),
     };
-    run.report(status.phase, &detail);
+    match (why, Setback::recall(run)) {
+        (Wait::Running, Ok(Some(setback))) if status.phase == Phase::Deploying => setback.report(run, &detail),
+        _ => run.report(status.phase, &detail),
+    }
+    for application in unmet {
+        run.waits_for::<AppDeploymentSpec>(&names::deployment(&run.object.spec.op_id, application), "");
+    }
     Next::Settled
 }

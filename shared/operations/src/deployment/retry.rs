@@ -4,7 +4,7 @@
 
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DeleteParams};
-use podless_core::{Failure, Next, delay};
+use podless_core::{Condition, Failure, Next, delay, protocol::STALLING_FAILURES};
 use serde::{Deserialize, Serialize};
 
 use super::explain;
@@ -40,8 +40,15 @@ impl Setback {
     }
 
     pub fn wait(&self, run: &Run<'_, AppDeploymentSpec>) -> Next {
-        run.report(Phase::Deploying, &format!("{}; next attempt at {}", self.message, expiry::format(self.retry_at)));
+        self.report(run, &format!("{}; next attempt at {}", self.message, expiry::format(self.retry_at)));
         Next::At(self.retry_at)
+    }
+
+    /// It stays stalled while the next Job runs, or every attempt would be announced as a new stall.
+    pub fn report(&self, run: &Run<'_, AppDeploymentSpec>, detail: &str) {
+        let condition = if self.failures >= STALLING_FAILURES { Condition::Stalled } else { Condition::Working };
+        run.step.report_as(condition, &format!("{:?}", Phase::Deploying), detail);
+        run.step.advise("Correct the provision Job; an edit or `podless wake` starts it again at once");
     }
 }
 

@@ -4,8 +4,11 @@ use kube::{ResourceExt, api::DeleteParams};
 use podless_core::{Failure, Id, Next};
 
 use crate::{
-    api::{AppDeployment, OPERATION_FINALIZER, Operation, OperationPhase as Phase, OperationSpec, OperationStatus},
-    cache_key,
+    api::{
+        AppDeployment, AppDeploymentSpec, OPERATION_FINALIZER, Operation, OperationPhase as Phase, OperationSpec,
+        OperationStatus,
+    },
+    cache_key, names,
     run::Run,
     validate,
 };
@@ -41,7 +44,7 @@ pub async fn step(run: &mut Run<'_, OperationSpec>) -> Result<Next, Failure> {
         }
         Action::Apply(diff) => {
             run.save(status).await?;
-            run.report(Phase::Reconciling, &waiting_for(&diff.unready));
+            wait_for(run, Phase::Reconciling, &diff.unready);
             let applied = apply(run, diff).await;
             run.or_warn(FAILED, applied).await
         }
@@ -65,7 +68,7 @@ async fn tear_down(run: &mut Run<'_, OperationSpec>, status: OperationStatus) ->
             }
             let prefix = format!("{}-", status.operation_id);
             let left: Vec<_> = children.iter().map(|child| child.name_any().replacen(&prefix, "", 1)).collect();
-            run.report(Phase::Deleting, &waiting_for(&left));
+            wait_for(run, Phase::Deleting, &left);
             let delete = plan::next_to_go(children.iter().collect(), run.object.spec.teardown_order);
             apply(run, Diff { delete, ..Diff::default() }).await
         }
@@ -95,6 +98,11 @@ async fn enter(run: &mut Run<'_, OperationSpec>, status: OperationStatus, phase:
     Ok(Next::Now)
 }
 
-fn waiting_for(names: &[String]) -> String {
-    if names.is_empty() { String::new() } else { format!("waiting for {}", names.join(", ")) }
+fn wait_for(run: &Run<'_, OperationSpec>, phase: Phase, applications: &[String]) {
+    let detail =
+        if applications.is_empty() { String::new() } else { format!("waiting for {}", applications.join(", ")) };
+    run.report(phase, &detail);
+    for application in applications {
+        run.waits_for::<AppDeploymentSpec>(&names::deployment(&run.object.status().operation_id, application), "");
+    }
 }

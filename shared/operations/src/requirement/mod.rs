@@ -9,7 +9,8 @@ use podless_core::{Failure, Next, delay, text::describe};
 
 use crate::{
     api::{
-        ACQUIRED_ANNOTATION, Cache, CacheSpec, Operation, RequirementPhase as Phase, RequirementSpec, RequirementStatus,
+        ACQUIRED_ANNOTATION, Cache, CacheSpec, Operation, OperationSpec, RequirementPhase as Phase, RequirementSpec,
+        RequirementStatus,
     },
     cache_key, expiry, names,
     revision::Revised,
@@ -136,6 +137,7 @@ async fn follow(run: &mut Run<'_, RequirementSpec>, mut status: RequirementStatu
         }
         Follow::Wait(why) => {
             enter(run, status, Phase::Operating, &format!("Operation {name} {why}")).await?;
+            run.waits_for::<OperationSpec>(&name, "");
             Ok(Next::Settled)
         }
         Follow::Rest(detail) => {

@@ -38,8 +38,9 @@ impl Add {
             None => WayIn::Kubeconfig(self.access.kubeconfig.load()?.0.to_secret()?),
         };
         let wanted = Wanted { name: self.name, reconcilers: self.reconcilers.into_iter().collect(), settings, way_in };
-        let ports = self.backend.create().await?;
-        wanted.register(&ports).await
+        let backend = self.backend.create().await?;
+        backend.require(&wanted.reconcilers)?;
+        wanted.register(&backend.ports).await
     }
 }
 
@@ -79,7 +80,7 @@ impl Wanted {
                 Access::Secret { reference: ports.secrets.put(&format!("clusters/{name}"), &text).await? }
             }
         };
-        let cluster = Registration { name, reconcilers, settings, access };
+        let cluster = Registration::new(&name, reconcilers, settings, access);
         ports.table.register(&cluster).await?;
         ports.waker.publish(&Message::scans(&cluster, ports.now())).await?;
         Ok(output::print(&format!("cluster {} registered for {}", cluster.name, join(&cluster.reconcilers)))?)

@@ -32,7 +32,9 @@ impl Apply {
     pub async fn execute(self) -> anyhow::Result<()> {
         let fleet = parse(&read_text(&self.file)?, self.file.parent().unwrap_or(Path::new("")));
         let fleet = fleet.with_context(|| format!("{} cannot be applied", self.file.display()))?;
-        let ports = self.backend.create().await?;
+        let backend = self.backend.create().await?;
+        backend.require(fleet.iter().flat_map(|wanted| &wanted.reconcilers))?;
+        let ports = backend.ports;
         let mut others = ports.table.clusters().await?;
         for wanted in fleet {
             let stored = others.iter().position(|stored| stored.name == wanted.name).map(|at| others.remove(at));

@@ -1,16 +1,18 @@
 use std::collections::BTreeSet;
 
 use clap::Args;
+use jiff::Timestamp;
 use podless_core::{
     Ports, Settings,
-    fleet::{Access, Health, Registration},
+    fleet::{Access, Registration},
+    health::Health,
 };
 use serde::Serialize;
 
 use super::join;
 use crate::{
     backend::{self, BackendArgs},
-    output::{self, OutputArgs},
+    output::{self, OutputArgs, span},
 };
 
 #[derive(Args)]
@@ -27,7 +29,7 @@ impl List {
         self.output.print(&summaries(&ports, None).await?, |clusters| {
             let row = |cluster: &Summary| {
                 let scanned = if cluster.scans.is_empty() { "not scanned yet" } else { "ok" };
-                let problems = cluster.problems().collect::<Vec<_>>().join("; ");
+                let problems = cluster.problems(ports.now()).collect::<Vec<_>>().join("; ");
                 [
                     cluster.name.clone(),
                     join(&cluster.reconcilers),
@@ -45,24 +47,34 @@ pub struct Summary {
     reconcilers: BTreeSet<String>,
     settings: Settings,
     access: Access,
+    paused: bool,
     scans: Vec<Health>,
 }
 
 impl Summary {
-    pub fn problems(&self) -> impl Iterator<Item = String> {
-        self.scans.iter().filter_map(|scan| Some(format!("{}: {}", scan.reconciler, scan.problem.as_ref()?)))
+    /// Whatever keeps a reconciler from the cluster as a whole.
+    pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = String> {
+        let failed = self.scans.iter().filter_map(move |Health { reconciler, problem, outage, .. }| {
+            Some(match (problem.as_ref()?, outage) {
+                (problem, Some(outage)) => {
+                    format!("unreachable by {reconciler} for {}: {problem}", span(outage.since, now))
+                }
+                (problem, None) => format!("not scanned by {reconciler}: {problem}"),
+            })
+        });
+        self.paused.then(|| "paused".into()).into_iter().chain(failed)
     }
 }
 
 pub async fn summaries(ports: &Ports, only: Option<&str>) -> anyhow::Result<Vec<Summary>> {
     let health = ports.table.health().await?;
-    let summarise = |Registration { name, reconcilers, settings, access }| {
+    let summarise = |Registration { name, reconcilers, settings, access, paused }| {
         let scans = health
             .iter()
             .filter(|scan| scan.cluster == name && reconcilers.contains(&scan.reconciler))
             .cloned()
             .collect();
-        Summary { name, reconcilers, settings, access, scans }
+        Summary { name, reconcilers, settings, access, paused, scans }
     };
     Ok(backend::clusters(ports, only).await?.into_iter().map(summarise).collect())
 }

@@ -1,0 +1,69 @@
+//! Answers a request for a [`Checkup`].
+
+use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+
+use super::{Engine, Scope, working_time};
+use crate::{
+    Cluster, ClusterError, Edit, Error, Id, Stored,
+    checkup::{Checkup, Finding},
+    rbac,
+    text::{ERROR_LIMIT, describe, shorten},
+};
+
+impl Engine {
+    pub(super) async fn check(&self, scope: &Scope, id: &Id, deadline: Timestamp) -> Result<(), Error> {
+        let allowed = working_time(self.ports.now(), deadline);
+        let found = tokio::time::timeout(allowed, self.examine(scope)).await;
+        let access =
+            found.unwrap_or(Err(ClusterError::TimedOut(allowed).into())).unwrap_or_else(|error| Finding::Failed {
+                problem: shorten(&describe(&error), ERROR_LIMIT),
+                unauthorized: matches!(&error, Error::Cluster(error) if error.code() == Some(401)),
+            });
+        let (cluster, reconciler) = (scope.cluster().into(), self.reconciler.name().into());
+        let checkup = Checkup { cluster, reconciler, id: id.clone(), at: self.ports.now(), access };
+        self.ports.table.update(&checkup.address(), |_| (Edit::Put(checkup.clone()), ())).await
+    }
+
+    async fn examine(&self, scope: &Scope) -> Result<Finding, Error> {
+        if scope.registration.is_none() {
+            return Ok(Finding::NoCluster);
+        }
+        let cluster = scope.open().await?;
+        let version = cluster.version().await?.git_version;
+        let (mut missing_rights, mut missing_kinds) = (Vec::new(), Vec::new());
+        for right in rbac::needed(self.reconciler.as_ref(), &scope.settings) {
+            if !is_allowed(&cluster, &right).await? {
+                missing_rights.push(in_words(&right));
+            }
+        }
+        for watch in scope.watches.iter() {
+            match Cluster::new(cluster.name(), cluster.connection().clone(), [watch.clone()].into())
+                .check_watches()
+                .await
+            {
+                Err(ClusterError::NotServed(kind)) => missing_kinds.push(kind),
+                // That is among the missing rights.
+                Err(error) if error.code() == Some(403) => {}
+                checked => checked?,
+            }
+        }
+        Ok(Finding::Reached { version, missing_rights, missing_kinds })
+    }
+}
+
+async fn is_allowed(cluster: &Cluster, right: &ResourceAttributes) -> Result<bool, ClusterError> {
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(right.clone()), non_resource_attributes: None };
+    let review = cluster.create(&SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() }).await?;
+    Ok(review.status.is_some_and(|status| status.allowed))
+}
+
+fn in_words(right: &ResourceAttributes) -> String {
+    let part = |joint: &str, part: &Option<String>| {
+        part.as_ref().filter(|part| !part.is_empty()).map(|part| format!("{joint}{part}")).unwrap_or_default()
+    };
+    let ResourceAttributes { verb, resource, group, subresource, name, namespace, .. } = right;
+    [("", verb), (" ", resource), (".", group), ("/", subresource), (" named ", name), (" in ", namespace)]
+        .map(|(joint, text)| part(joint, text))
+        .concat()
+}

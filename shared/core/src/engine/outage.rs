@@ -1,0 +1,114 @@
+//! A cluster that does not answer backs off as a whole, so that its objects do not each hold an invocation in vain.
+//!
+//! Wakes are dropped meanwhile. None is lost, since the scan that ends the outage reads everything afterwards.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Engine, Scope};
+use crate::{
+    ClusterError, Edit, Error, Message, delay,
+    health::{self, Health, Outage},
+    text::{ERROR_LIMIT, describe, shorten},
+};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A cluster may send events and still be out of the function's reach, so not every one is worth a scan.
+const MIN_TRY_DELAY: Duration = Duration::from_secs(5);
+
+impl Engine {
+    /// Whether the cluster answers at all. If not, the outage is stored.
+    ///
+    /// One failed call may be a hiccup, so only this second look decides.
+    pub(super) async fn probe(&self, scope: &Scope, deadline: Timestamp) -> Result<bool, Error> {
+        let began = self.ports.now();
+        let limit = PROBE_TIMEOUT.min(delay::until(began, deadline) / 2);
+        let ask = async {
+            match scope.open().await?.version().await {
+                Err(error) if error.is_unreachable() => Err(Error::from(error)),
+                _ => Ok(()),
+            }
+        };
+        let Err(error) = tokio::time::timeout(limit, ask).await.unwrap_or(Err(ClusterError::TimedOut(limit).into()))
+        else {
+            return Ok(true);
+        };
+        let problem = shorten(&describe(&error), ERROR_LIMIT);
+        tracing::warn!(cluster = scope.cluster(), problem, "the cluster is unreachable");
+        let note = |health: &mut Health| {
+            // Something that began later knows better, or has counted this try.
+            if health.checked_at <= began {
+                let outage = health.outage.get_or_insert(Outage { since: began, tries: 0 });
+                // Steps that fail together are one try.
+                if scope.is_down() || outage.tries == 0 {
+                    outage.tries = outage.tries.saturating_add(1);
+                }
+                (health.problem, health.checked_at) = (Some(problem.clone()), began);
+            }
+        };
+        self.edit_health(scope, began, note).await?;
+        Ok(false)
+    }
+
+    /// After a step: begins an outage, or asks for the scan that ends one.
+    pub(super) async fn review_contact(&self, scope: &Scope, lost_contact: bool, deadline: Timestamp) {
+        let reviewed = match (scope.is_down(), lost_contact) {
+            (false, true) if scope.registration.is_some() => self.probe(scope, deadline).await.map(drop),
+            (true, false) => self.ask_for_scan(scope).await,
+            _ => Ok(()),
+        };
+        log_failure(reviewed);
+    }
+
+    /// Notes an event from the cluster, which during an outage suggests that it is over.
+    pub(super) async fn heard_from(&self, scope: &Scope) {
+        let (now, Some(known)) = (self.ports.now(), &scope.health) else { return };
+        let is_due = |health: &Health| {
+            let age = |time| delay::until(time, now);
+            match health.outage {
+                Some(_) => health.last_event.is_none_or(|last| age(last) >= MIN_TRY_DELAY),
+                None => health.last_event.is_none_or(|last| age(last) >= health::REFRESH),
+            }
+        };
+        if !is_due(known) {
+            return;
+        }
+        let note = |health: &mut Health| {
+            if is_due(health) {
+                health.last_event = Some(now);
+            }
+        };
+        log_failure(match self.edit_health(scope, now, note).await {
+            Ok(true) if scope.is_down() => self.ask_for_scan(scope).await,
+            noted => noted.map(drop),
+        });
+    }
+
+    /// Returns whether `edit` changed anything.
+    pub(super) async fn edit_health(
+        &self,
+        scope: &Scope,
+        now: Timestamp,
+        edit: impl Fn(&mut Health) + Send + Sync,
+    ) -> Result<bool, Error> {
+        let (cluster, reconciler) = (scope.cluster(), self.reconciler.name());
+        let decide = |stored: Option<&Health>| {
+            let mut health = stored.cloned().unwrap_or_else(|| Health::new(cluster, reconciler, now));
+            edit(&mut health);
+            if stored == Some(&health) { (Edit::Keep, false) } else { (Edit::Put(health), true) }
+        };
+        self.ports.table.update(&Health::locate(cluster, reconciler), decide).await
+    }
+
+    async fn ask_for_scan(&self, scope: &Scope) -> Result<(), Error> {
+        let (reconciler, cluster) = (self.reconciler.name().into(), scope.cluster().into());
+        Ok(self.ports.waker.publish(&[Message::Scan { reconciler, cluster, asked_at: self.ports.now() }]).await?)
+    }
+}
+
+fn log_failure(result: Result<(), Error>) {
+    if let Err(error) = result {
+        tracing::warn!(error = describe(&error), "the cluster's health is left to the next scan");
+    }
+}

@@ -1,0 +1,102 @@
+//! A step from its claim to its timer.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use jiff::Timestamp;
+
+use super::{Engine, Scope, working_time};
+use crate::{
+    Change, Condition, Error, Failure, Message, Next, Notice, Record, Report, Step, Trigger, Versioned, delay,
+    history::Entry,
+    metrics::FAILED_STEPS,
+    ports::PortError,
+    protocol::{self, Finished},
+    step::Ended,
+    text::describe,
+};
+
+impl Engine {
+    pub(super) async fn run(
+        &self,
+        claimed: Versioned<Record>,
+        trigger: Trigger,
+        scope: Arc<Scope>,
+        deadline: Timestamp,
+    ) -> Result<(), Error> {
+        let (ports, started) = (&self.ports, self.ports.now());
+        let allowed = working_time(started, deadline);
+        let step = Step::new(claimed, trigger, scope.clone(), delay::after(started, allowed));
+        let (key, result) = (step.key.clone(), self.attempt(&step, allowed).await);
+        let Ended { stored, mut done, changes, lost_contact } = step.finish(started, result);
+        let ended = ports.now();
+
+        self.announce(&stored.value, &mut done, changes, deadline).await;
+        let entry = Entry::new(&done, trigger, ended);
+        log(&done, &entry);
+        ports.measure(FAILED_STEPS, &[("reconciler", &key.reconciler)], done.result.is_err().into());
+        let release = |current: Option<&Record>| protocol::release(current, &done, &scope.timing, ports.now());
+        let (_, follow_up) = ports.table.update_from(&key.address(), Some(stored), release).await?;
+
+        let poke = Vec::from_iter(follow_up.poke.then(|| Message::Poke { key: key.clone() }));
+        let arm = async {
+            match follow_up.timer {
+                Some(at) => ports.waker.arm(&key, &done.step, at).await,
+                None => Ok(()),
+            }
+        };
+        let (poked, armed, noted, ()) = futures::join!(
+            ports.waker.publish(&poke),
+            arm,
+            ports.table.add_to_history(&key, &entry),
+            self.review_contact(&scope, lost_contact, deadline),
+        );
+        if let Err(error) = noted {
+            tracing::warn!(error = describe(&error), "step left out of the history");
+        }
+        Ok(poked.and(armed)?)
+    }
+
+    /// Runs the reconciler so that neither a hang nor a panic can keep the lease from being released.
+    async fn attempt(&self, step: &Step, allowed: Duration) -> Result<Next, Failure> {
+        match tokio::time::timeout(allowed, AssertUnwindSafe(self.reconciler.step(step)).catch_unwind()).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_)) => Err(Failure::new("the step panicked; the log has the message")),
+            Err(_) => Err(Failure::new(format!("the step was stopped after {} s", allowed.as_secs()))),
+        }
+    }
+
+    /// Publishes the step's changes, and its condition if that is news.
+    ///
+    /// A scan makes up for a lost change, but nothing would for a lost notice. So this comes before the release, and
+    /// a notice that is not sent fails the step.
+    async fn announce(&self, claimed: &Record, done: &mut Finished, changes: Vec<Change>, deadline: Timestamp) {
+        let (condition, at) = (protocol::condition(claimed, done), self.ports.now());
+        let is_news = condition != claimed.condition && condition != Condition::Working;
+        let notice = is_news.then(|| Notice {
+            key: claimed.key.clone(),
+            at,
+            report: Report { condition, ..done.report.clone() },
+            error: done.result.as_ref().err().map(Failure::to_string),
+        });
+        let messages: Vec<_> = changes.into_iter().map(Message::Change).chain(notice.map(Message::Notice)).collect();
+        let sent = tokio::time::timeout(delay::until(at, deadline) / 2, self.ports.waker.publish(&messages)).await;
+        match sent.unwrap_or_else(|late| Err(PortError::new("publishing", late))) {
+            Err(error) if is_news => done.result = done.result.clone().and(Err(Failure::from_error(&error))),
+            sent => {
+                done.condition = condition;
+                if let Err(error) = sent {
+                    tracing::warn!(error = describe(&error), "changes not published; a scan will find them");
+                }
+            }
+        }
+    }
+}
+
+fn log(done: &Finished, Entry { started, millis, .. }: &Entry) {
+    let (state, detail) = (done.report.state.as_str(), done.report.detail.as_str());
+    match &done.result {
+        Ok(next) => tracing::info!(state, detail, ?next, %started, millis, "step finished"),
+        Err(error) => tracing::warn!(state, %error, %started, millis, "step failed"),
+    }
+}
