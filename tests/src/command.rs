@@ -26,7 +26,12 @@ pub fn tool(name: &str) -> Result<Command> {
 }
 
 pub fn podless() -> Result<Command> {
-    isolated(built("podless")?)
+    program("podless")
+}
+
+/// One of the workspace's own programs.
+pub fn program(name: &str) -> Result<Command> {
+    isolated(built(name)?)
 }
 
 /// Runs `script` as a user would type it, with `podless` and the pinned programs on the path.
@@ -38,7 +43,6 @@ pub fn shell(script: &str) -> Result<Command> {
     Ok(shell)
 }
 
-/// One of the workspace's own programs.
 pub(crate) fn built(name: &str) -> Result<PathBuf> {
     // A test runs from `deps`, one level below the programs.
     let here = std::env::current_exe()?;

@@ -22,7 +22,8 @@ use tokio::sync::Mutex;
 
 use crate::{Daemon, Kubelet, Run, daemon::free_port, podless, scratch, tool};
 
-const RECONCILERS: [&str; 5] = ["packages", "operations", "upgrades", "charts", "hive"];
+/// Each gets a user that is in its group and no other. The last is the example in `tests/example`.
+const RECONCILERS: [&str; 6] = ["packages", "operations", "upgrades", "charts", "hive", "quotas"];
 
 /// One reconciler's CRDs.
 #[derive(Clone, Copy, Debug)]

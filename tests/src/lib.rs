@@ -25,7 +25,7 @@ mod wait;
 
 pub use anyhow::Result;
 pub use chart::Chart;
-pub use command::{Finished, Run, podless, shell, tool};
+pub use command::{Finished, Run, podless, program, shell, tool};
 pub use control_plane::{ControlPlane, Crds};
 pub use daemon::{Daemon, Process, keep_running, scratch};
 pub use embedded::Embedded;

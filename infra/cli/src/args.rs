@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::Args;
 use podless_aws::eks::AwsEks;
 use podless_core::{
@@ -35,6 +35,9 @@ impl KubeconfigArgs {
     /// Reads the kubeconfig, and says how to find the same cluster again.
     pub fn load(&self) -> anyhow::Result<(Kubeconfig, Access)> {
         let paths = self.paths().iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+        if let Some(path) = paths.iter().find(|path| !path.exists()) {
+            bail!("there is no kubeconfig at {}; name one with --kubeconfig or KUBECONFIG", path.display());
+        }
         let kubeconfig = Kubeconfig::from_files(&paths, self.context.as_deref())?;
         // Pinned, or a later `kubectl config use-context` would move a running engine to another cluster.
         let context = Some(kubeconfig.context().to_owned());

@@ -1,9 +1,10 @@
 //! `--stack` or `--state`: the same ports either way.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use aws_config::SdkConfig;
+use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError};
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use clap::Args;
 use podless_aws::{Stack, eks::AwsEks};
@@ -12,7 +13,7 @@ use podless_local::{Options, StateDir};
 
 use crate::{
     commands::generate::{pascal_case, switch},
-    reconcilers,
+    output, reconcilers,
 };
 
 #[derive(Args)]
@@ -75,9 +76,12 @@ impl Backend {
 async fn open_stack(name: &str) -> anyhow::Result<Backend> {
     let config = podless_aws::config().load().await;
     let region = config.region().context("no AWS region is set; set AWS_REGION, or AWS_PROFILE")?;
+    check_credentials(&config).await?;
     let described = aws_sdk_cloudformation::Client::new(&config).describe_stacks().stack_name(name).send().await;
     let described = described.map_err(|error| match error.message() {
-        Some(message) if message.contains("does not exist") => anyhow!("there is no stack {name:?} in {region}"),
+        Some(message) if message.contains("does not exist") => anyhow!(
+            "there is no stack {name:?} in {region}; check --stack and AWS_REGION, or create it with `sam deploy`"
+        ),
         _ => anyhow!(error).context(format!("looking up stack {name:?}")),
     })?;
     let output = |key: &str| {
@@ -104,6 +108,18 @@ async fn open_stack(name: &str) -> anyhow::Result<Backend> {
     })
 }
 
+/// The SDK would only fail at the first call, and list every place where it looked.
+async fn check_credentials(config: &SdkConfig) -> anyhow::Result<()> {
+    let Some(provider) = config.credentials_provider() else { return Ok(()) };
+    match provider.provide_credentials().await {
+        Ok(_) => Ok(()),
+        Err(CredentialsError::CredentialsNotLoaded(_)) => {
+            bail!("no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        }
+        Err(error) => Err(error).context("the AWS credentials cannot be used; check AWS_PROFILE, or log in again"),
+    }
+}
+
 /// The cluster of that name, or else all.
 pub async fn clusters(ports: &Ports, name: Option<&str>) -> anyhow::Result<Vec<Registration>> {
     match name {
@@ -117,18 +133,15 @@ pub async fn cluster(ports: &Ports, name: &str) -> anyhow::Result<Registration> 
     cluster.with_context(|| format!("no cluster {name:?} is registered; `podless cluster add` registers one"))
 }
 
-/// The records of one cluster, or else every record.
-pub async fn records(ports: &Ports, cluster: Option<&str>) -> anyhow::Result<Vec<Record>> {
-    let mut records = Vec::new();
-    for cluster in clusters(ports, cluster).await? {
-        for reconciler in &cluster.reconcilers {
-            records.extend(ports.table.records(reconciler, &cluster.name).await?);
+/// Waits until none of the records that `read` returns has a step running.
+pub async fn wait_for_steps(ports: &Ports, read: impl AsyncFn() -> anyhow::Result<Vec<Record>>) -> anyhow::Result<()> {
+    let mut announced = false;
+    loop {
+        let last = read().await?.iter().filter_map(|record| record.lease_until).max();
+        let Some(until) = last.filter(|until| *until > ports.now()) else { return Ok(()) };
+        if !std::mem::replace(&mut announced, true) {
+            output::note(&format!("waiting for running steps to end, at most {}", output::span(ports.now(), until)));
         }
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
-    for reconciler in reconcilers::all() {
-        if cluster.is_none() && !reconcilers::serves_clusters(reconciler.as_ref()) {
-            records.extend(ports.table.records(reconciler.name(), "").await?);
-        }
-    }
-    Ok(records)
 }

@@ -1,11 +1,12 @@
 //! Standard output: tables for people and JSON for programs.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use anstyle::{AnsiColor, Style};
 use clap::{Args, ValueEnum};
-use comfy_table::{Table, presets};
 use jiff::Timestamp;
 use serde::Serialize;
+use tabwriter::TabWriter;
 
 #[derive(Args)]
 pub struct OutputArgs {
@@ -14,7 +15,7 @@ pub struct OutputArgs {
     output: Format,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 enum Format {
     #[default]
     Table,
@@ -22,31 +23,80 @@ enum Format {
 }
 
 impl OutputArgs {
+    pub fn is_json(&self) -> bool {
+        self.output == Format::Json
+    }
+
     pub fn print<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
-        Ok(print(&match self.output {
-            Format::Table => for_people(value),
-            Format::Json => serde_json::to_string_pretty(value)?,
-        })?)
+        Ok(print(&if self.is_json() { serde_json::to_string_pretty(value)? } else { for_people(value) })?)
     }
 }
 
 /// Prints a line. A reader that has seen enough, as `head` does, is no error.
 pub fn print(text: &str) -> io::Result<()> {
+    offer(text).map(drop)
+}
+
+/// Like [`print`], and returns whether anyone still reads.
+pub fn offer(text: &str) -> io::Result<bool> {
     match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true),
     }
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
-    // Cells may quote a cluster or a registry, neither of which may steer the terminal.
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| cell.replace(char::is_control, " "))));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+/// A line on standard error, for progress and warnings.
+pub fn note(text: &str) {
+    // There is nowhere left to tell of a failure.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tone {
+    Good,
+    Busy,
+    Bad,
+}
+
+/// One line of text that is safe to show. It may quote a cluster or a registry, which must not steer the terminal.
+pub struct Cell(pub String);
+
+impl<T: AsRef<str>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self(text.as_ref().replace(char::is_control, " "))
     }
-    table.trim_fmt()
+}
+
+impl Cell {
+    pub fn toned(text: &str, tone: Tone) -> Self {
+        let colour = match tone {
+            Tone::Good => AnsiColor::Green,
+            Tone::Busy => AnsiColor::Yellow,
+            Tone::Bad => AnsiColor::Red,
+        };
+        // A test's output may be a terminal too.
+        let style = if !cfg!(test) && takes_colour(&io::stdout()) { colour.on_default() } else { Style::new() };
+        Self(format!("{style}{}{style:#}", Self::from(text).0))
+    }
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [impl Into<Cell>; N]>) -> String {
+    let rows = rows.into_iter().map(|row| row.map(|cell| cell.into().0).join("\t"));
+    let text = [header.join("\t")].into_iter().chain(rows).collect::<Vec<_>>().join("\n");
+    let mut aligned = Vec::new();
+    let mut writer = TabWriter::new(&mut aligned).minwidth(0).ansi(true);
+    // Writing to memory does not fail.
+    let _ = writer.write_all(text.as_bytes()).and_then(|()| writer.flush());
+    String::from_utf8_lossy(&aligned).lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+}
+
+/// Such as `1 object` or `2 objects`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Such as `5m ago` or `in 10h`.

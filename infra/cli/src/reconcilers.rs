@@ -1,6 +1,9 @@
 //! The reconcilers that this build knows.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use clap::builder::PossibleValuesParser;
 use podless_core::{
@@ -13,15 +16,24 @@ use crate::args::BadUsage;
 
 pub type Reconcilers = Vec<Arc<dyn Reconciler>>;
 
+/// Global, since the parser's lists of names and settings depend on it.
+static MORE: OnceLock<Reconcilers> = OnceLock::new();
+
+/// Only the first call counts.
+pub fn add(more: Reconcilers) {
+    MORE.get_or_init(|| more);
+}
+
 /// Every reconciler, ready to run.
 pub fn with_helm(helm: PathBuf) -> Reconcilers {
-    vec![
+    let built_in: Reconcilers = vec![
         Arc::new(Packages::new(helm).with_ecr(Arc::new(podless_aws::Ecr::default()))),
         Arc::new(podless_operations::Operations::default()),
         Arc::new(podless_upgrades::Upgrades::default()),
         Arc::new(podless_charts::Charts::default()),
         Arc::new(podless_hive::Hive::default()),
-    ]
+    ];
+    built_in.into_iter().chain(MORE.get().into_iter().flatten().cloned()).collect()
 }
 
 /// Every reconciler, for reading its declarations.

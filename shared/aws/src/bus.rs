@@ -8,9 +8,11 @@ use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use podless_core::{
-    Condition, Id, Key, Message, delay, format,
+    Condition, Id, Key, Message, delay,
+    format::{self, FormatError},
     ports::{PortError, Waker},
 };
+use serde_json::Value;
 
 use crate::timers::{Inbox, Timers};
 
@@ -36,6 +38,14 @@ pub fn detail_type(message: &Message) -> &'static str {
             Condition::Stalled => "Stalled",
             Condition::Removed => "Removed",
         },
+    }
+}
+
+/// A message from the bus is the `detail` of an event; a timer arrives bare.
+pub fn unwrap(body: &str) -> Result<Message, FormatError> {
+    match serde_json::from_str::<Value>(body).ok().as_ref().and_then(|event| event.get("detail")) {
+        Some(detail) => format::decode(&detail.to_string()),
+        None => format::decode(body),
     }
 }
 

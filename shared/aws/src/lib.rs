@@ -9,6 +9,7 @@ mod bus;
 mod ecr;
 pub mod eks;
 pub mod ingest;
+pub mod inspect;
 pub mod lambda;
 mod secrets;
 mod store;

@@ -72,6 +72,8 @@ pub(crate) fn is_scan_due(health: Option<&Health>, timing: &Timing, now: Timesta
         // Even with scans off, since nothing else would end the outage.
         (Some(outage), _) => doubled(timing.retry_first, outage.tries, timing.retry_max.min(MAX_TRY_DELAY)),
         (None, Scans::EverySweep) => return true,
+        // It may have been the one that was to make up for an outage.
+        (None, _) if health.is_some_and(|health| health.problem.is_some()) => timing.retry_first,
         (None, Scans::Off) => return false,
         (None, Scans::Every(interval)) => interval,
     };
@@ -102,6 +104,8 @@ mod tests {
                 (0..3_600).find(|second| is_scan_due(Some(&health), &timing, start + Duration::from_secs(*second)));
             assert_eq!(due, first_due, "{interval}, after {tries:?} tries");
             assert_eq!(is_scan_due(None, &timing, start), interval != "off", "{interval}, never scanned");
+            let failed = Health { problem: Some("forbidden".into()), outage: None, ..health };
+            assert!(is_scan_due(Some(&failed), &timing, start + Duration::from_mins(1)), "{interval}, failed");
         }
     }
 }

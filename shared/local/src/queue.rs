@@ -92,7 +92,7 @@ impl Queue {
     /// Delivers a message to one reconciler only, whoever else might care.
     pub(crate) fn send_to(&self, reconciler: &str, message: &Message) {
         match (self.lanes.get(reconciler), message) {
-            (Some(lanes), Message::Scan { .. }) => lanes.scans.push(message),
+            (Some(lanes), Message::Scan { .. } | Message::Check { .. }) => lanes.scans.push(message),
             (Some(lanes), _) => lanes.inbox.push(message),
             (None, _) => {}
         }

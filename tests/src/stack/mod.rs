@@ -38,8 +38,11 @@ impl Stack {
     ];
 
     pub async fn deploy(parameters: &[(&str, &str)]) -> Result<Self> {
-        let folder = scratch("stack")?;
-        let template = fs::read_to_string(xtask::workspace()?.join("infra/template.yaml"))?;
+        Self::deploy_from(&xtask::workspace()?.join("infra/template.yaml"), parameters).await
+    }
+
+    pub async fn deploy_from(template: &Path, parameters: &[(&str, &str)]) -> Result<Self> {
+        let (folder, template) = (scratch("stack")?, fs::read_to_string(template)?);
         fs::create_dir(folder.join("infra"))?;
         fs::write(folder.join("infra/template.yaml"), &template)?;
         let dist = folder.join("dist");

@@ -270,7 +270,12 @@ async fn a_missing_stack_or_cluster_is_named() -> Result<()> {
     let mut status = podless_testbed::podless()?;
     let absent =
         status.envs(aws.world.stack.emulator.environment()).args(["status", "--stack", "nope"]).finish("").await?;
-    assert_eq!((absent.code, &*absent.stderr), (Some(1), "error: there is no stack \"nope\" in us-east-1\n"));
+    let says = "error: there is no stack \"nope\" in us-east-1; check --stack and AWS_REGION, or create it with `sam deploy`\n";
+    assert_eq!((absent.code, &*absent.stderr), (Some(1), says));
+    let nobody = aws.podless(&["status"])?.env_remove("AWS_ACCESS_KEY_ID").finish("").await?;
+    let says =
+        "error: no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY\n";
+    assert_eq!((nobody.code, &*nobody.stderr), (Some(1), says));
     let unknown = aws.podless(&["forward", "--cluster", "nope"])?.finish("").await?;
     assert!(unknown.code == Some(1) && unknown.stderr.contains("no cluster \"nope\" is registered"), "{unknown:?}");
     Ok(())

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use podless_operations::api::{CacheSpec, OperationSpec, RequirementPhase, RequirementSpec};
 use podless_testbed::{
-    Embedded, Result,
+    Embedded, Result, Run,
     charts::{Group, Museum},
     eventually, operations, upgrades,
 };
@@ -23,6 +23,15 @@ async fn confined(reconciler: &str, settings: &[&str]) -> Result<Embedded> {
 fn assert_never_refused(engine: &Embedded) {
     let log = engine.daemon.log();
     assert!(!log.contains("is forbidden"), "{log}");
+}
+
+#[tokio::test]
+async fn packages_is_an_administrator_and_the_readme_says_so() -> Result<()> {
+    let (plane, readme) = (plane().await?, std::fs::read_to_string(xtask::workspace()?.join("README.md"))?);
+    let kubeconfig = plane.confined("packages", &[]).await?;
+    assert_eq!(plane.kubectl()?.env("KUBECONFIG", kubeconfig).args(["auth", "can-i", "*", "*"]).read().await?, "yes\n");
+    assert!(readme.contains("in effect the cluster's administrator"));
+    Ok(())
 }
 
 #[tokio::test]

@@ -124,8 +124,8 @@ async fn one_lost_call_is_no_outage_and_a_person_may_try_during_one() -> Result<
     stepper.step(&key).await?;
     stepper.proxy.mend();
     stepper.ports.wake(&key).await?;
-    let stepped = stepper.step(&key).await?;
-    assert!(stepped.next.is_ok() && woken(&stepped.published).contains(&"scan"), "{stepped:?}");
+    let tried = stepper.step(&key).await?;
+    assert!(tried.next.is_ok() && woken(&tried.published).contains(&"scan"), "{tried:?}");
     Ok(())
 }
 

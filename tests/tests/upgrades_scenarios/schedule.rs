@@ -7,12 +7,24 @@ use podless_core::{
     metrics::{Gauge, Metrics},
 };
 use podless_testbed::{ControlPlane, Fault, Result};
-use podless_upgrades::{OBJECT_NAME, Outcome::*, SYNC_METRIC, Upgrades};
+use podless_upgrades::{OBJECT_NAME, Outcome::*, STALE_METRIC, SYNC_METRIC, Upgrades};
 
 use crate::{Bench, wakes_in};
 
 #[derive(Default)]
 struct Gauges(Mutex<Vec<Gauge>>);
+
+impl Gauges {
+    fn named(&self, name: &str) -> Vec<Gauge> {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .filter(|gauge| gauge.name == name)
+            .cloned()
+            .collect()
+    }
+}
 
 impl Metrics for Gauges {
     fn publish(&self, gauge: &Gauge) {
@@ -23,8 +35,8 @@ impl Metrics for Gauges {
 pub async fn scenario_18_failures_back_off_and_only_success_moves_the_metric(plane: &ControlPlane) -> Result<()> {
     let (bench, gauges) = (Bench::new(plane).await?, Arc::new(Gauges::default()));
     let ports = Ports { metrics: gauges.clone(), ..bench.stepper.ports.clone() };
-    for (number, minutes) in [1, 2, 4, 8, 16, 32, 60, 60, 90].into_iter().enumerate() {
-        bench.site.ocm.set_down(number < 8);
+    for (number, minutes) in [1, 2, 4, 8, 16, 32, 60, 60, 60, 90].into_iter().enumerate() {
+        bench.site.ocm.set_down(number < 9);
         bench.await_timer().await?;
         // A new engine each time, as after a cold start.
         let settings = [("OPERATOR_NAMESPACE", &bench.site.namespace)].into_iter().collect();
@@ -38,9 +50,11 @@ pub async fn scenario_18_failures_back_off_and_only_success_moves_the_metric(pla
             Some(began + least) <= due && due <= Some(ended + most),
             "refresh {number} ended {ended}, next {due:?}"
         );
-        assert_eq!(gauges.0.lock().unwrap_or_else(PoisonError::into_inner).len(), usize::from(number == 8));
+        assert_eq!(gauges.named(SYNC_METRIC).len(), usize::from(number == 9));
     }
-    let (memo, gauge) = (bench.memo().await?, gauges.0.lock().unwrap_or_else(PoisonError::into_inner).remove(0));
+    let stale: Vec<_> = gauges.named(STALE_METRIC).iter().map(|gauge| gauge.value).collect();
+    assert_eq!(stale, [0, 0, 0, 0, 0, 0, 0, 0, 1, 0]);
+    let (memo, gauge) = (bench.memo().await?, gauges.named(SYNC_METRIC).remove(0));
     assert_eq!(
         (gauge.name, Some(gauge.value), memo.failures),
         (SYNC_METRIC, memo.last_sync.map(jiff::Timestamp::as_second), 0)

@@ -1,14 +1,19 @@
 pub mod bundle;
 pub mod cluster;
+pub mod completions;
 pub mod crds;
+pub mod doctor;
 pub mod forward;
 pub mod generate;
+pub mod history;
 pub mod hive;
+pub mod pause;
 pub mod rbac;
 pub mod run;
 pub mod status;
 pub mod upgrades;
 pub mod wake;
+pub mod why;
 
 use tokio::signal::unix::{SignalKind, signal};
 

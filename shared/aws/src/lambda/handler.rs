@@ -5,11 +5,13 @@ use aws_sdk_sqs::types::MessageAttributeValue;
 use jiff::Timestamp;
 use lambda_runtime::Error;
 use podless_core::{
-    Engine, Message,
-    format::{self, FormatError},
+    Engine,
+    format::FormatError,
     text::{ERROR_LIMIT, describe, shorten},
 };
 use serde_json::Value;
+
+use crate::bus::unwrap;
 
 pub struct Handler {
     pub engine: Engine,
@@ -49,13 +51,5 @@ impl Handler {
                 Ok(())
             }
         }
-    }
-}
-
-/// A message from the bus is the `detail` of an event; a timer arrives bare.
-fn unwrap(body: &str) -> Result<Message, FormatError> {
-    match serde_json::from_str::<Value>(body).ok().as_ref().and_then(|event| event.get("detail")) {
-        Some(detail) => format::decode(&detail.to_string()),
-        None => format::decode(body),
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 
-use super::{Engine, Scope, working_time};
+use super::{Engine, Scope, outage::PROBE_TIMEOUT, working_time};
 use crate::{
     Cluster, ClusterError, Edit, Error, Id, Stored,
     checkup::{Checkup, Finding},
@@ -30,7 +30,9 @@ impl Engine {
             return Ok(Finding::NoCluster);
         }
         let cluster = scope.open().await?;
-        let version = cluster.version().await?.git_version;
+        // Someone is waiting for the answer.
+        let version = tokio::time::timeout(PROBE_TIMEOUT, cluster.version()).await;
+        let version = version.unwrap_or(Err(ClusterError::TimedOut(PROBE_TIMEOUT)))?.git_version;
         let (mut missing_rights, mut missing_kinds) = (Vec::new(), Vec::new());
         for right in rbac::needed(self.reconciler.as_ref(), &scope.settings) {
             if !is_allowed(&cluster, &right).await? {

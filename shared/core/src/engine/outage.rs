@@ -13,7 +13,7 @@ use crate::{
     text::{ERROR_LIMIT, describe, shorten},
 };
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A cluster may send events and still be out of the function's reach, so not every one is worth a scan.
 const MIN_TRY_DELAY: Duration = Duration::from_secs(5);
 

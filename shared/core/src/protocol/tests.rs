@@ -242,7 +242,7 @@ fn a_pause_stops_every_wake_and_resuming_makes_up_for_them() {
 fn each_step_leaves_one_condition() {
     use Condition::*;
     let seen = |next| {
-        let mut record = released(&running(), Ok(next)).0;
+        let mut record = released(&Record { dirty: true, ..running() }, Ok(next)).0;
         record.last.as_mut().unwrap().report.state = "some".into();
         record
     };

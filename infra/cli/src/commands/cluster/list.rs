@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
 use jiff::Timestamp;
@@ -52,6 +52,10 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub fn narrow_to(&mut self, reconciler: &str) {
+        self.scans.retain(|scan| scan.reconciler == reconciler);
+    }
+
     /// Whatever keeps a reconciler from the cluster as a whole.
     pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = String> {
         let failed = self.scans.iter().filter_map(move |Health { reconciler, problem, outage, .. }| {
@@ -67,13 +71,13 @@ impl Summary {
 }
 
 pub async fn summaries(ports: &Ports, only: Option<&str>) -> anyhow::Result<Vec<Summary>> {
-    let health = ports.table.health().await?;
+    let mut health = BTreeMap::<_, Vec<_>>::new();
+    for scan in ports.table.health().await? {
+        health.entry(scan.cluster.clone()).or_default().push(scan);
+    }
     let summarise = |Registration { name, reconcilers, settings, access, paused }| {
-        let scans = health
-            .iter()
-            .filter(|scan| scan.cluster == name && reconcilers.contains(&scan.reconciler))
-            .cloned()
-            .collect();
+        let mut scans = health.remove(&name).unwrap_or_default();
+        scans.retain(|scan| reconcilers.contains(&scan.reconciler));
         Summary { name, reconcilers, settings, access, paused, scans }
     };
     Ok(backend::clusters(ports, only).await?.into_iter().map(summarise).collect())

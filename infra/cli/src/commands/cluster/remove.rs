@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use anyhow::Context;
 use clap::Args;
 use kube::{
@@ -75,7 +73,8 @@ impl Remove {
             unregister(ports, cluster).await?;
         }
         for reconciler in served.iter().filter(|reconciler| !reconciler.finalizers().is_empty()) {
-            wait_for_steps(ports, reconciler.name(), name).await?;
+            // A step that began before the removal could put a finalizer back.
+            backend::wait_for_steps(ports, async || Ok(ports.table.records(reconciler.name(), name).await?)).await?;
             for watch in held_kinds(reconciler.as_ref()) {
                 let released = release_kind(&connection.client, &watch, reconciler.finalizers()).await;
                 released.with_context(|| {
@@ -101,26 +100,12 @@ pub fn warn_of_finalizers(cluster: &Registration) {
     let served = all.iter().filter(|reconciler| cluster.reconcilers.contains(reconciler.name()));
     let left: Vec<_> = served.flat_map(|reconciler| reconciler.finalizers()).copied().collect();
     if !left.is_empty() {
-        eprintln!(
+        output::note(&format!(
             "warning: objects in {name} may still carry {}, and cannot be deleted while they do. To take them off, \
              run `podless cluster remove {name} --release-finalizers` with --kubeconfig, --context or --eks",
             left.join(", "),
             name = cluster.name,
-        );
-    }
-}
-
-/// A step that began before the removal could put a finalizer back.
-async fn wait_for_steps(ports: &Ports, reconciler: &str, cluster: &str) -> anyhow::Result<()> {
-    let mut announced = false;
-    loop {
-        let records = ports.table.records(reconciler, cluster).await?;
-        let last = records.iter().filter_map(|record| record.lease_until).max();
-        let Some(until) = last.filter(|until| *until > ports.now()) else { return Ok(()) };
-        if !std::mem::replace(&mut announced, true) {
-            eprintln!("waiting for the running steps of {reconciler}, until {until:.0} at the latest");
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        ));
     }
 }
 

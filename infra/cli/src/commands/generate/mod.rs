@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use anyhow::Context;
 use clap::Args;
 use podless_core::Settings;
 
@@ -14,14 +15,17 @@ pub use template::{pascal_case, switch};
 
 #[derive(Args)]
 pub struct Generate {
-    /// The `infra` folder
+    /// Where to write them. The template looks for the functions' zips in `../dist`
     folder: PathBuf,
 }
 
 impl Generate {
     pub fn execute(self) -> anyhow::Result<()> {
         for (name, content) in files()? {
-            std::fs::write(self.folder.join(name), content)?;
+            let path = self.folder.join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(&self.folder))
+                .and_then(|()| std::fs::write(&path, content))
+                .with_context(|| format!("writing {}", path.display()))?;
         }
         Ok(())
     }

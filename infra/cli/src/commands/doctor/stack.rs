@@ -1,0 +1,88 @@
+//! The stack's own resources, as whoever runs the command sees them.
+
+use podless_aws::inspect::{Inspector, Queue};
+use podless_core::{ports::PortError, text::describe};
+
+use super::{Check, Subject};
+use crate::{
+    backend::Backend,
+    output::{self, count},
+    reconcilers,
+};
+
+/// `sam deploy` only compares templates, and does not notice what was changed by hand.
+const RESTORE: &str = "If it was changed by hand, CloudFormation's drift detection shows what to restore";
+/// With the default concurrency, this many messages take minutes.
+const BACKLOG: usize = 1_000;
+
+fn inspector(backend: &Backend) -> Option<(Inspector, Vec<&'static str>)> {
+    let stack = backend.stack.as_ref()?;
+    let running = reconcilers::all().into_iter().map(|reconciler| reconciler.name()).filter(|name| backend.has(name));
+    Some((Inspector::new(&stack.config, &stack.name, &stack.resources), running.collect()))
+}
+
+pub async fn check(backend: &Backend) -> Vec<Check> {
+    let clusters = backend.ports.table.clusters().await.map_err(|error| PortError::new("reading", error));
+    let mut checks = vec![judge("table", clusters, |subject, clusters| subject.ok(count(clusters.len(), "cluster")))];
+    let Some((inspector, running)) = inspector(backend) else { return checks };
+
+    let (bus, sweep, targets) = futures::join!(inspector.bus(), inspector.sweep_schedule(), inspector.live_targets());
+    checks.push(judge("bus", bus, Subject::ok));
+    checks.push(judge("sweep", sweep, |subject, schedule| match schedule {
+        Some(expression) => subject.ok(expression),
+        None => subject.failed("its schedule is disabled", "Enable it in EventBridge Scheduler"),
+    }));
+    checks.push(judge("rules", targets, |subject, targets| {
+        let missing: Vec<_> = running.iter().flat_map(|name| inspector.missing_routes(name, &targets)).collect();
+        if missing.is_empty() {
+            return subject.ok(format!("they lead to {}", running.join(", ")));
+        }
+        subject
+            .failed(format!("no enabled rule leads to {}", missing.join(", ")), format!("Enable the rule. {RESTORE}"))
+    }));
+    for name in running {
+        let (inbox, dead) = futures::join!(inspector.inbox(name), inspector.dead_letters(name));
+        checks.push(judge(&format!("{name}: inbox"), inbox, |subject, Queue { waiting, .. }| match waiting {
+            ..BACKLOG => subject.ok(format!("{waiting} waiting")),
+            _ => {
+                subject.warning(format!("{waiting} waiting"), "If it does not shrink, raise the parameter Concurrency")
+            }
+        }));
+        checks.push(judge(&format!("{name}: dead letters"), dead, |subject, Queue { url, waiting }| match waiting {
+            0 => subject.ok("none"),
+            _ => subject.failed(
+                count(waiting, "message"),
+                format!(
+                    "The function's log has the cause. `podless doctor --redrive` tries them again, and \
+                     `aws sqs purge-queue --queue-url {url}` drops them"
+                ),
+            ),
+        }));
+    }
+    checks
+}
+
+fn judge<T>(subject: &str, found: Result<T, PortError>, verdict: impl FnOnce(Subject, T) -> Check) -> Check {
+    let subject = Subject(subject.into());
+    match found {
+        Ok(found) => verdict(subject, found),
+        Err(error) => subject.failed(describe(&error), format!("Check that you may read it. {RESTORE}")),
+    }
+}
+
+pub async fn redrive(backend: &Backend) -> anyhow::Result<()> {
+    let Some((inspector, running)) = inspector(backend) else {
+        output::note("`podless run` has no dead letters");
+        return Ok(());
+    };
+    for name in running {
+        let redriven = inspector.redrive(name).await?;
+        if redriven.moved > 0 {
+            output::note(&format!("{name}: {} moved back to the inbox", count(redriven.moved, "message")));
+        }
+        for reason in redriven.malformed {
+            output::note(&output::Cell::from(format!("{name}: a malformed message stays: {reason}")).0);
+        }
+    }
+    Ok(())
+}

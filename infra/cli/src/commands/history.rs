@@ -1,0 +1,116 @@
+use anyhow::Context;
+use clap::Args;
+use podless_core::{
+    Next, Trigger, delay,
+    history::{self, Entry},
+};
+
+use crate::{
+    backend::BackendArgs,
+    output::{self, Cell, OutputArgs, Tone, span},
+    target::{self, Named, Place},
+};
+
+#[derive(Args)]
+pub struct History {
+    /// Such as package/web
+    #[arg(value_name = "KIND/NAME", value_parser = Named::object)]
+    object: Named,
+    #[command(flatten)]
+    backend: BackendArgs,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl History {
+    pub async fn execute(self) -> anyhow::Result<()> {
+        let (ports, named) = (self.backend.open().await?, &self.object);
+        // An object that exists comes before namesakes that are gone.
+        let history = if let Some(record) =
+            target::one(self.place.records(&ports, Some(named)).await?, named, |record| &record.key)?
+        {
+            ports.table.history(&record.key).await?
+        } else {
+            let read = async |reconciler: &str, cluster: &str| ports.table.histories(reconciler, cluster).await;
+            let gone = self.place.gather(&ports, Some(named), read, |history| &history.key).await?;
+            target::one(gone, named, |history| &history.key)?
+        };
+        let days = history::RETENTION.as_secs() / 86_400;
+        let history = history
+            .with_context(|| format!("podless has finished no step of {named}, or it has been gone for {days} days"))?;
+        self.output.print(&history, |history| render(&history.entries))
+    }
+}
+
+fn render(entries: &[Entry]) -> String {
+    let row = |entry: &Entry| {
+        let trigger = match entry.trigger {
+            Trigger::Change => "change",
+            Trigger::Request => "request",
+            Trigger::Timer => "timer",
+            Trigger::Retry => "retry",
+            Trigger::Takeover => "takeover",
+            Trigger::Resync => "resync",
+        };
+        let outcome = match entry.next {
+            None => Cell::toned("failed", Tone::Bad),
+            Some(Next::Settled) => "settled".into(),
+            Some(Next::Gone) => "gone".into(),
+            Some(Next::Now) => "go on".into(),
+            Some(Next::After(wait)) => {
+                format!("wait {}", span(entry.started, delay::after(entry.started, wait))).into()
+            }
+            Some(Next::At(time)) => format!("wait {}", span(entry.started, time)).into(),
+        };
+        let took = match entry.millis {
+            millis @ ..1_000 => format!("{millis}ms"),
+            millis => format!("{}.{}s", millis / 1_000, millis % 1_000 / 100),
+        };
+        [
+            format!("{:.0}", entry.started).into(),
+            if entry.count > 1 { format!("{trigger} x{}", entry.count).into() } else { trigger.into() },
+            took.into(),
+            (&entry.state).into(),
+            outcome,
+            entry.error.as_ref().unwrap_or(&entry.detail).into(),
+        ]
+    };
+    output::table(["STARTED", "TRIGGER", "TOOK", "STATE", "OUTCOME", "DETAIL"], entries.iter().map(row))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use podless_core::Id;
+
+    use super::*;
+
+    #[test]
+    fn each_step_is_one_line() {
+        let entry = |second, trigger, millis, next, error: Option<&str>, count| Entry {
+            step: Id::random(),
+            started: jiff::Timestamp::from_second(second).unwrap(),
+            millis,
+            trigger,
+            state: "installing".into(),
+            detail: String::new(),
+            next,
+            error: error.map(Into::into),
+            count,
+        };
+        let entries = [
+            entry(0, Trigger::Change, 12, Some(Next::Now), None, 1),
+            entry(70, Trigger::Retry, 2_345, None, Some("no\nchart"), 3),
+            entry(90, Trigger::Request, 999, Some(Next::After(Duration::from_secs(5))), None, 1),
+        ];
+        let expected = "\
+STARTED               TRIGGER   TOOK   STATE       OUTCOME  DETAIL
+1970-01-01T00:00:00Z  change    12ms   installing  go on
+1970-01-01T00:01:10Z  retry x3  2.3s   installing  failed   no chart
+1970-01-01T00:01:30Z  request   999ms  installing  wait 5s";
+        assert_eq!(render(&entries), expected);
+    }
+}

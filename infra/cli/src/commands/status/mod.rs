@@ -1,0 +1,196 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use podless_core::{Ports, text::shorten};
+use serde::Serialize;
+
+use super::cluster::{Summary, summaries};
+use crate::{
+    backend::BackendArgs,
+    output::{self, Cell, OutputArgs, count, span},
+    reconcilers,
+    target::{Named, Place},
+};
+
+pub mod object;
+
+use object::{Object, Standing};
+
+/// `-o json` and `why` have the whole text.
+const DETAIL_WIDTH: usize = 160;
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// Each look reads every record, which DynamoDB bills for, so a large fleet is looked at less often.
+const WATCH_INTERVAL_PER_OBJECT: Duration = Duration::from_millis(1);
+
+#[derive(Args)]
+pub struct Status {
+    /// Only this kind, or this object
+    #[arg(value_name = "KIND[/NAME]", value_parser = Named::kind_or_object)]
+    only: Option<Named>,
+    #[command(flatten)]
+    backend: BackendArgs,
+    #[command(flatten)]
+    place: Place,
+    /// Only the objects of these reconcilers
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = reconcilers::names())]
+    reconciler: Vec<String>,
+    /// Only the objects in these conditions
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    condition: Vec<Standing>,
+    /// Go on printing each object that changes. With -o json, each is one line
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Serialize)]
+struct Fleet {
+    clusters: Vec<Summary>,
+    objects: Vec<Object>,
+}
+
+impl Status {
+    pub async fn execute(self) -> anyhow::Result<()> {
+        let ports = self.backend.open().await?;
+        if self.watch {
+            return self.follow(&ports).await;
+        }
+        let (mut fleet, now) = (self.read(&ports).await?, ports.now());
+        fleet.objects.retain(|object| self.shows(object));
+        self.output.print(&fleet, |fleet| render(fleet, now))
+    }
+
+    async fn read(&self, ports: &Ports) -> anyhow::Result<Fleet> {
+        let (clusters, mut records) = futures::try_join!(
+            summaries(ports, self.place.cluster.as_deref()),
+            self.place.records(ports, self.only.as_ref())
+        )?;
+        records.retain(|record| self.reconciler.is_empty() || self.reconciler.contains(&record.key.reconciler));
+        Ok(Fleet { clusters, objects: records.into_iter().map(|record| Object::new(record, ports.now())).collect() })
+    }
+
+    fn shows(&self, object: &Object) -> bool {
+        self.condition.is_empty() || self.condition.contains(&object.condition)
+    }
+
+    /// An object that leaves the filter or the fleet gets one last line.
+    async fn follow(&self, ports: &Ports) -> anyhow::Result<()> {
+        let (mut shown, mut troubles, mut first) = (BTreeMap::<_, Object>::new(), Vec::new(), true);
+        loop {
+            let (fleet, now) = (self.read(ports).await?, ports.now());
+            let pause = WATCH_INTERVAL.max(WATCH_INTERVAL_PER_OBJECT * u32::try_from(fleet.objects.len())?);
+            let (mut before, mut changed) = (std::mem::take(&mut shown), Vec::new());
+            for object in fleet.objects {
+                let earlier = before.remove(&object.key);
+                if earlier.map_or(self.shows(&object), |earlier| gist(&earlier) != gist(&object)) {
+                    changed.push(object.clone());
+                }
+                shown.extend(self.shows(&object).then(|| (object.key.clone(), object)));
+            }
+            changed.extend(before.into_values().map(gone));
+
+            let lines: Vec<_> = if self.output.is_json() {
+                changed.iter().map(serde_json::to_string).collect::<Result<_, _>>()?
+            } else {
+                // Laid out with all that is shown, so that the columns stay where they are.
+                let text = table(changed.iter().chain(shown.values()), now);
+                text.lines().take(changed.len() + 1).skip(usize::from(!first)).map(str::to_owned).collect()
+            };
+            if !lines.is_empty() && !output::offer(&lines.join("\n"))? {
+                return Ok(());
+            }
+            // Without the present time, they change only when something happens.
+            let current = cluster_lines(&fleet.clusters, Timestamp::MIN);
+            if std::mem::replace(&mut troubles, current) != troubles {
+                for line in cluster_lines(&fleet.clusters, now) {
+                    output::note(&line);
+                }
+            }
+            first = false;
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+fn gist(object: &Object) -> impl PartialEq {
+    (object.condition, &object.state, &object.detail, &object.error)
+}
+
+fn gone(mut object: Object) -> Object {
+    (object.condition, object.state, object.detail) = (Standing::Removed, "gone".into(), String::new());
+    (object.error, object.next_wake, object.running, object.settled) = (None, None, false, false);
+    object
+}
+
+fn table<'a>(objects: impl Iterator<Item = &'a Object>, now: Timestamp) -> String {
+    let row = |object: &Object| {
+        [
+            (&object.key.cluster).into(),
+            (&object.key.object.namespace).into(),
+            object.name().into(),
+            object.condition.cell(),
+            (&object.state).into(),
+            object.first_step.map(|at| span(at, now)).unwrap_or_default().into(),
+            object.next(now).into(),
+            shorten(&object.message(now), DETAIL_WIDTH).into(),
+        ]
+    };
+    output::table(["CLUSTER", "NAMESPACE", "OBJECT", "CONDITION", "STATE", "AGE", "NEXT", "DETAIL"], objects.map(row))
+}
+
+fn cluster_lines(clusters: &[Summary], now: Timestamp) -> Vec<String> {
+    let lines = |cluster: &Summary| {
+        cluster
+            .problems(now)
+            .map(|problem| Cell::from(format!("Cluster {} is {problem}", cluster.name)).0)
+            .collect::<Vec<_>>()
+    };
+    clusters.iter().flat_map(lines).collect()
+}
+
+fn render(Fleet { clusters, objects }: &Fleet, now: Timestamp) -> String {
+    let tally = Standing::value_variants().iter().filter_map(|standing| {
+        let number = objects.iter().filter(|object| object.condition == *standing).count();
+        (number > 0).then(|| format!("{number} {}", standing.word()))
+    });
+    let listing = match (objects.is_empty(), clusters.is_empty()) {
+        (true, true) => "No cluster is registered; `podless cluster add` registers one.".into(),
+        (true, false) => "No objects.".into(),
+        (false, _) => {
+            let tally = tally.collect::<Vec<_>>().join(", ");
+            format!("{}\n\n{}: {tally}", table(objects.iter(), now), count(objects.len(), "object"))
+        }
+    };
+    [vec![listing], cluster_lines(clusters, now)].concat().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use podless_core::{Condition::*, Record, Report};
+
+    use super::{object::fixtures::*, *};
+
+    #[test]
+    fn the_table_says_what_each_object_waits_for() {
+        let installed = || Report::new(Ready, "installed", "");
+        let records = [
+            record("db", installed(), None),
+            record("web", Report::new(Stalled, "installing", ""), Some("boom\n\u{1b}[2J")),
+            Record { lease_until: Some(at(1_200)), ..record("api", Report::new(Working, "installing", ""), None) },
+            Record { paused: true, ..record("old", installed(), None) },
+        ];
+        let fleet =
+            Fleet { clusters: Vec::new(), objects: records.map(|record| Object::new(record, at(1_000))).into() };
+        let expected = "\
+CLUSTER  NAMESPACE  OBJECT       CONDITION  STATE       AGE  NEXT            DETAIL
+c1       ns         Package/db   ready      installed   10m  on change
+c1       ns         Package/web  stalled    installing  10m  retry 3 in 30s  boom  [2J
+c1       ns         Package/api  working    installing  10m  running
+c1       ns         Package/old  paused     installed   10m  on resume
+
+4 objects: 1 ready, 1 working, 1 stalled, 1 paused";
+        assert_eq!(render(&fleet, at(1_000)), expected);
+    }
+}

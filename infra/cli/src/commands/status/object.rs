@@ -1,0 +1,152 @@
+//! A record as people and programs are shown it.
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+use podless_core::{Condition, Key, Obstacle, Record};
+use podless_upgrades::Memo;
+use serde::Serialize;
+
+use crate::output::{Cell, Tone, relative};
+
+/// The engine's conditions, and a pause, which outranks them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Ready,
+    Working,
+    Stalled,
+    Paused,
+    Removed,
+}
+
+impl Standing {
+    pub fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn cell(self) -> Cell {
+        match self {
+            Self::Ready => Cell::toned("ready", Tone::Good),
+            Self::Stalled => Cell::toned("stalled", Tone::Bad),
+            Self::Working | Self::Paused => Cell::toned(&self.word(), Tone::Busy),
+            Self::Removed => "removed".into(),
+        }
+    }
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Object {
+    #[serde(flatten)]
+    pub key: Key,
+    pub condition: Standing,
+    pub state: String,
+    pub detail: String,
+    pub error: Option<String>,
+    pub waits_for: Vec<Obstacle>,
+    pub remedy: String,
+    pub failures: u32,
+    pub running: bool,
+    /// Nothing is planned but the resync.
+    pub settled: bool,
+    pub first_step: Option<Timestamp>,
+    pub last_step: Option<Timestamp>,
+    pub next_wake: Option<Timestamp>,
+    /// Only for the upgrade sync.
+    #[serde(flatten)]
+    sync: Option<Synced>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Synced {
+    last_sync: Option<Timestamp>,
+    sync_failures: u32,
+}
+
+impl Object {
+    pub fn new(record: Record, now: Timestamp) -> Self {
+        let condition = match record.condition {
+            _ if record.paused => Standing::Paused,
+            Condition::Working => Standing::Working,
+            Condition::Ready => Standing::Ready,
+            Condition::Stalled => Standing::Stalled,
+            Condition::Removed => Standing::Removed,
+        };
+        let sync = Memo::of(&record).map(|memo| Synced { last_sync: memo.last_sync, sync_failures: memo.failures });
+        let (running, last_step) = (record.is_leased(now), record.last.as_ref().map(|last| last.at));
+        let (report, error) = record.last.map(|last| (last.report, last.error)).unwrap_or_default();
+        Self {
+            key: record.key,
+            condition,
+            state: report.state,
+            detail: report.detail,
+            error,
+            waits_for: report.waits_for,
+            remedy: report.remedy,
+            failures: record.failures,
+            running,
+            settled: record.settled,
+            first_step: record.first_step,
+            last_step,
+            next_wake: record.due.filter(|_| !running && !record.paused),
+            sync,
+        }
+    }
+
+    /// `KIND/NAME`
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.key.object.kind, self.key.object.name)
+    }
+
+    /// The last error, or else what the reconciler said.
+    pub fn message(&self, now: Timestamp) -> String {
+        let said = self.error.as_ref().unwrap_or(&self.detail).clone();
+        let Some(sync) = &self.sync else { return said };
+        let last =
+            sync.last_sync.map_or_else(|| "never synced".into(), |at| format!("last sync {}", relative(at, now)));
+        let failures =
+            if sync.sync_failures > 0 { format!("{} failed in a row", sync.sync_failures) } else { String::new() };
+        [last, failures, said].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
+    }
+
+    pub fn next(&self, now: Timestamp) -> String {
+        match self.next_wake {
+            _ if self.running => "running".into(),
+            _ if self.condition == Standing::Paused => "on resume".into(),
+            _ if self.settled => "on change".into(),
+            Some(due) if due <= now => "due".into(),
+            Some(due) if self.failures > 0 => format!("retry {} {}", self.failures, relative(due, now)),
+            due => due.map(|due| relative(due, now)).unwrap_or_default(),
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod fixtures {
+    use podless_core::{Next, ObjectRef, Outcome, Report};
+
+    use super::*;
+
+    pub fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    pub fn package(name: &str) -> ObjectRef {
+        ObjectRef::new("Package", "ns", name)
+    }
+
+    /// At 1,000 it is ten minutes old; settled, or with an error half a minute from its next retry.
+    pub fn record(name: &str, report: Report, error: Option<&str>) -> Record {
+        let (condition, next) = (report.condition, error.is_none().then_some(Next::Settled));
+        Record {
+            condition,
+            last: Some(Outcome { at: at(700), report, next, error: error.map(Into::into) }),
+            first_step: Some(at(400)),
+            due: Some(at(if error.is_some() { 1_030 } else { 36_000 })),
+            settled: error.is_none(),
+            failures: 3 * u32::from(error.is_some()),
+            ..Record::new(Key::new("packages", "c1", package(name)))
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The examples at the end of each command's `--help`.
+
+use clap::Command;
+
+const EXAMPLES: &[&str] = &[
+    "run --cluster dev --state state",
+    "run --cluster prod --eks prod --state state --only packages --set HELM_TIMEOUT=4m",
+    "crds packages | kubectl apply --server-side -f -",
+    "rbac operations | kubectl apply --server-side -f -",
+    "cluster add prod --eks prod --stack podless",
+    "cluster add lab --context admin@lab --reconcilers packages,operations --set SCAN_INTERVAL=5m --stack podless",
+    "cluster apply -f fleet.yaml --prune --stack podless",
+    "cluster list --stack podless",
+    "cluster remove lab --release-finalizers --stack podless",
+    "cluster bootstrap prod --eks prod --registry registry.example.com/platform",
+    "forward --cluster prod --stack podless",
+    "status --stack podless",
+    "status --condition stalled,working --stack podless",
+    "status packages --cluster prod --watch --stack podless",
+    "why package/web --cluster prod --stack podless",
+    "history package/web --cluster prod --stack podless",
+    "wake package/web --cluster prod --stack podless",
+    "wake --cluster dev --state state",
+    "pause package/web --cluster prod --stack podless",
+    "pause --cluster prod --stack podless",
+    "resume package/web --cluster prod --stack podless",
+    "doctor --stack podless",
+    "doctor --redrive --cluster prod --stack podless",
+    "bundle keygen",
+    "bundle build charts.yaml --key podless.key --push --cluster prod",
+    "bundle sign bundles/v1-34-1.yaml --key podless.key",
+    "bundle push bundles/v1-34-1.yaml --registry registry.example.com/platform",
+    "bundle verify bundles/v1-34-1.yaml --key podless.pub",
+    "upgrades refresh --cluster prod --stack podless",
+    "hive submit cluster.yaml --wait --stack podless",
+    "hive get ID -o json --stack podless",
+    "hive delete ID --wait --stack podless",
+    "hive reset-correlation ID --stack podless",
+    "completions bash > ~/.local/share/bash-completion/completions/podless",
+    "generate infra",
+];
+
+/// `path` is what is typed to reach `command`: its words, each followed by a space.
+pub fn add_to(command: Command, path: &str) -> Command {
+    if command.has_subcommands() {
+        return command.mut_subcommands(|inner| {
+            let path = format!("{path}{} ", inner.get_name());
+            add_to(inner, &path)
+        });
+    }
+    let own = EXAMPLES.iter().filter(|example| format!("{example} ").starts_with(path));
+    let lines: Vec<_> = own.map(|example| format!("  podless {example}")).collect();
+    command.after_help(format!("Examples:\n{}", lines.join("\n")))
+}
+
+#[cfg(test)]
+mod tests {
+    fn assert_parses(line: &str) {
+        let words = line.split_whitespace().take_while(|word| !["|", ">", "#", "&"].contains(word));
+        // Command substitutions stand for one word.
+        let words = words.filter(|word| !word.ends_with(")\""));
+        crate::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        let mut commands = vec![crate::command()];
+        while let Some(command) = commands.pop() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(command.has_subcommands() || examples.lines().count() > 1, "{} has none", command.get_name());
+            examples.lines().skip(1).for_each(assert_parses);
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+
+    #[test]
+    fn every_command_in_the_docs_parses() {
+        let pages = std::fs::read_dir("../../docs").unwrap().map(|page| page.unwrap().path());
+        let mut found = 0;
+        for page in pages.filter(|page| page.extension().unwrap() == "md").chain(["../../README.md".into()]) {
+            let text = std::fs::read_to_string(page).unwrap().replace("\\\n", " ");
+            let blocks = text
+                .split("```")
+                .skip(1)
+                .step_by(2)
+                .filter(|block| block.starts_with("sh") || block.starts_with("console"));
+            let lines = blocks.flat_map(str::lines).map(|line| line.trim_start_matches("$ "));
+            found += lines.filter(|line| line.starts_with("podless ")).inspect(|line| assert_parses(line)).count();
+        }
+        assert!(found > 20, "only {found} were found");
+    }
+}

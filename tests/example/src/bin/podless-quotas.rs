@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    podless::main(vec![std::sync::Arc::new(podless_example::Quotas)])
+}
