@@ -38,6 +38,8 @@ impl Call {
 pub enum Fault {
     /// Answers with this status and the message `boom`. The API server never sees the call.
     Refuse(u16),
+    /// Passes the call on, and then answers with this status all the same.
+    RefuseAfter(u16),
     /// Closes the connection without an answer.
     Disconnect,
     /// Never answers. The API server never sees the call.
@@ -57,6 +59,7 @@ struct Shared {
 pub struct Proxy {
     /// Leads through the proxy.
     pub kubeconfig: PathBuf,
+    pub url: String,
     shared: Arc<Shared>,
     _server: JoinSet<()>,
 }
@@ -66,12 +69,19 @@ impl Proxy {
         Self::start_as(plane.kubeconfig()).await
     }
 
+    /// In front of a server that speaks plain HTTP.
+    pub async fn before(url: &str) -> Result<Self> {
+        let identity = scratch("proxy")?.join("upstream");
+        std::fs::write(&identity, kubeconfig_for(&json!({"server": url}), &json!({})))?;
+        Self::start_as(&identity).await
+    }
+
     /// Passes calls on with the rights of `identity`, a kubeconfig.
     pub async fn start_as(identity: &Path) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let kubeconfig = scratch("proxy")?.join("kubeconfig");
-        let cluster = json!({"server": format!("http://{}", listener.local_addr()?)});
-        std::fs::write(&kubeconfig, kubeconfig_for(&cluster, &json!({})))?;
+        let url = format!("http://{}", listener.local_addr()?);
+        std::fs::write(&kubeconfig, kubeconfig_for(&json!({"server": url}), &json!({})))?;
 
         let (shared, upstream) = (Arc::new(Shared::default()), connect(identity).await?.client);
         let (mut server, state) = (JoinSet::new(), shared.clone());
@@ -84,7 +94,7 @@ impl Proxy {
                 connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
-        Ok(Self { kubeconfig, shared, _server: server })
+        Ok(Self { kubeconfig, url, shared, _server: server })
     }
 
     /// Asks `rule` about every call from now on.
@@ -132,7 +142,10 @@ async fn pass(request: Request<Incoming>, shared: Arc<Shared>, upstream: kube::C
     match fault {
         None => return Ok(upstream.send(request).await?),
         Some(Fault::Disconnect) => anyhow::bail!("disconnected on purpose"),
-        Some(Fault::Refuse(code)) => {
+        Some(Fault::Refuse(code) | Fault::RefuseAfter(code)) => {
+            if matches!(fault, Some(Fault::RefuseAfter(_))) {
+                upstream.send(request).await?;
+            }
             let status =
                 json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "boom"});
             let response = Response::builder().status(code).header("content-type", "application/json");

@@ -39,9 +39,11 @@ pub struct Record {
     /// The number of the last request that a finished step has seen.
     pub answered: u64,
     pub last: Option<Outcome>,
-    /// Where the object stands. A change is stored only once the bus has been told of it.
     #[serde(default)]
     pub condition: Condition,
+    /// The bus may last have been told something other than `condition`.
+    #[serde(default)]
+    pub unannounced: bool,
     /// No step runs.
     #[serde(default)]
     pub paused: bool,
@@ -107,6 +109,7 @@ impl Record {
             answered: 0,
             last: None,
             condition: Condition::Working,
+            unannounced: false,
             paused: false,
             first_step: None,
         }

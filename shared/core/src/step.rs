@@ -183,8 +183,10 @@ impl Step {
         let (inputs, changes) = self.cluster.into_inner().map(Cluster::into_notes).unwrap_or_default();
         let wrote = !changes.is_empty();
         let changes = changes.into_iter().map(|change| Change { by: Some(self.key.clone()), ..change }).collect();
-        let (answered, condition) = (self.request.number, stored.value.condition);
-        let done = Finished { step: self.id, started, wrote, result, inputs, memo, answered, report, condition };
+        let (answered, Record { condition, unannounced, .. }) = (self.request.number, &stored.value);
+        let (condition, unannounced) = (*condition, *unannounced);
+        let done =
+            Finished { step: self.id, started, wrote, result, inputs, memo, answered, report, condition, unannounced };
         Ended { stored, done, changes, lost_contact }
     }
 

@@ -72,7 +72,7 @@ impl Engine {
     /// a notice that is not sent fails the step.
     async fn announce(&self, claimed: &Record, done: &mut Finished, changes: Vec<Change>, deadline: Timestamp) {
         let (condition, at) = (protocol::condition(claimed, done), self.ports.now());
-        let is_news = condition != claimed.condition && condition != Condition::Working;
+        let is_news = condition != Condition::Working && (condition != claimed.condition || claimed.unannounced);
         let notice = is_news.then(|| Notice {
             key: claimed.key.clone(),
             at,
@@ -81,14 +81,12 @@ impl Engine {
         });
         let messages: Vec<_> = changes.into_iter().map(Message::Change).chain(notice.map(Message::Notice)).collect();
         let sent = tokio::time::timeout(delay::until(at, deadline) / 2, self.ports.waker.publish(&messages)).await;
-        match sent.unwrap_or_else(|late| Err(PortError::new("publishing", late))) {
+        let sent = sent.unwrap_or_else(|late| Err(PortError::new("publishing", late)));
+        (done.condition, done.unannounced) = (condition, if is_news { sent.is_err() } else { claimed.unannounced });
+        match sent {
+            Ok(()) => {}
             Err(error) if is_news => done.result = done.result.clone().and(Err(Failure::from_error(&error))),
-            sent => {
-                done.condition = condition;
-                if let Err(error) = sent {
-                    tracing::warn!(error = describe(&error), "changes not published; a scan will find them");
-                }
-            }
+            Err(error) => tracing::warn!(error = describe(&error), "changes not published; a scan will find them"),
         }
     }
 }

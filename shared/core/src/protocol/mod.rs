@@ -72,7 +72,8 @@ pub fn claim(current: Option<&Record>, key: &Key, wake: &Wake, lease: &Lease, no
         Wake::Poke if is_braked(&record, now) => (Edit::Keep, Claim::Braked),
         Wake::Poke | Wake::Timer(_) => {
             if record.lease_until.is_some() {
-                // The last step never released its lease.
+                // The last step never released its lease, and there is no telling what it published.
+                record.unannounced = true;
                 record.failures = record.failures.saturating_add(1);
             }
             record.step = lease.step.clone();
@@ -119,16 +120,18 @@ pub struct Finished {
     /// The number of the request that the step was shown.
     pub answered: u64,
     pub report: Report,
-    /// The condition to store; the record's own until the bus has been told of another.
     pub condition: Condition,
+    /// See [`Record::unannounced`].
+    pub unannounced: bool,
 }
 
 /// Where the object stands after a step. `claimed` is the record that the step began with.
 pub fn condition(claimed: &Record, done: &Finished) -> Condition {
     let existed = |last: &Outcome| !last.report.state.is_empty() && last.next != Some(Next::Gone);
+    let known = claimed.unannounced || claimed.condition != Condition::Working;
     match done.result {
-        Ok(Next::Gone) if claimed.last.as_ref().is_some_and(existed) => Condition::Removed,
-        Ok(Next::Gone) => claimed.condition,
+        Ok(Next::Gone) if known || claimed.last.as_ref().is_some_and(existed) => Condition::Removed,
+        Ok(Next::Gone) => Condition::Working,
         Err(_) if claimed.failures.saturating_add(1) >= STALLING_FAILURES => Condition::Stalled,
         _ => done.report.condition,
     }
@@ -159,7 +162,7 @@ pub fn release(current: Option<&Record>, done: &Finished, timing: &Timing, now: 
     record.inputs.clone_from(&done.inputs);
     record.memo = done.memo.clone();
     record.answered = done.answered;
-    record.condition = done.condition;
+    (record.condition, record.unannounced) = (done.condition, done.unannounced);
     record.failures = if done.result.is_ok() { 0 } else { record.failures.saturating_add(1) };
     record.last = Some(Outcome {
         at: now,

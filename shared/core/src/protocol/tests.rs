@@ -42,6 +42,7 @@ fn finished(record: &Record, result: Result<Next, Failure>) -> Finished {
         answered: record.request.number,
         report: Report::default(),
         condition: record.condition,
+        unannounced: false,
     }
 }
 
@@ -253,6 +254,7 @@ fn each_step_leaves_one_condition() {
         ("the third failure", failing(2), Err(Failure::new("boom")), Ready, Stalled),
         ("recovered", failing(9), Ok(Next::Now), Working, Working),
         ("deleted", seen(Next::Settled), Ok(Next::Gone), Working, Removed),
+        ("its only step was killed", Record { unannounced: true, ..running() }, Ok(Next::Gone), Working, Removed),
         ("never there", running(), Ok(Next::Gone), Working, Working),
         ("never there, and poked again", seen(Next::Gone), Ok(Next::Gone), Working, Working),
     ] {
