@@ -30,7 +30,7 @@ pub struct Call {
 
 impl Call {
     pub fn is_write(&self) -> bool {
-        self.method != "GET"
+        self.method != "GET" && !self.query.contains("dryRun=All")
     }
 }
 

@@ -13,6 +13,8 @@ use crate::{ObjectRef, Owner, Watch};
 #[serde(rename_all = "camelCase")]
 pub enum Input {
     Object(ObjectRef),
+    /// One object of a [referenced](Watch::referenced) kind.
+    Reference(ObjectRef),
     /// The objects of a kind in one namespace (empty for a cluster-scoped kind), or only those of one owner.
     List {
         kind: String,
@@ -23,27 +25,34 @@ pub enum Input {
 
 impl Input {
     pub(crate) fn kind(&self) -> &str {
-        let (Self::Object(ObjectRef { kind, .. }) | Self::List { kind, .. }) = self;
+        let (Self::Object(ObjectRef { kind, .. }) | Self::Reference(ObjectRef { kind, .. }) | Self::List { kind, .. }) =
+            self;
         kind
     }
 
     pub(crate) fn namespace(&self) -> &str {
-        let (Self::Object(ObjectRef { namespace, .. }) | Self::List { namespace, .. }) = self;
+        let (Self::Object(ObjectRef { namespace, .. })
+        | Self::Reference(ObjectRef { namespace, .. })
+        | Self::List { namespace, .. }) = self;
         namespace
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
         match self {
-            Self::Object(object) => Some(&object.name),
+            Self::Object(object) | Self::Reference(object) => Some(&object.name),
             Self::List { .. } => None,
         }
     }
 
     pub(crate) fn owner(&self) -> Option<&Owner> {
         match self {
-            Self::Object(_) => None,
+            Self::Object(_) | Self::Reference(_) => None,
             Self::List { owner, .. } => owner.as_ref(),
         }
+    }
+
+    pub(crate) fn is_reference(&self) -> bool {
+        matches!(self, Self::Reference(_))
     }
 
     fn covers(&self, seen: &Seen) -> bool {
@@ -109,7 +118,7 @@ impl Reads {
     }
 
     pub fn forget(&mut self, kind: &str) {
-        self.0.retain(|input, _| input.kind() != kind);
+        self.0.retain(|input, _| input.kind() != kind || input.is_reference());
     }
 
     pub fn inputs(&self) -> Option<Inputs> {
@@ -130,15 +139,19 @@ impl Reads {
 
 /// Every watched object of one cluster, as a scan saw it.
 #[derive(Debug, Default)]
-pub(crate) struct Snapshot(BTreeMap<ObjectRef, Seen>);
+pub(crate) struct Snapshot {
+    watched: BTreeMap<ObjectRef, Seen>,
+    /// Kept apart, so that they do not count among the objects that another watch of their kind selects.
+    referenced: BTreeMap<ObjectRef, Seen>,
+}
 
 impl Snapshot {
-    pub fn insert(&mut self, seen: Seen) {
-        self.0.insert(seen.object.clone(), seen);
+    pub fn insert(&mut self, seen: Seen, referenced: bool) {
+        if referenced { &mut self.referenced } else { &mut self.watched }.insert(seen.object.clone(), seen);
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &ObjectRef> {
-        self.0.keys()
+        self.watched.keys()
     }
 
     /// Whether repeating the reads would find what they found then.
@@ -146,7 +159,8 @@ impl Snapshot {
         let mut reads = Reads::default();
         for input in &inputs.names {
             let first = ObjectRef::new(input.kind(), input.namespace(), input.name().unwrap_or_default());
-            let candidates = self.0.range(&first..).map(|(_, seen)| seen).take_while(|Seen { object, .. }| {
+            let among = if input.is_reference() { &self.referenced } else { &self.watched };
+            let candidates = among.range(&first..).map(|(_, seen)| seen).take_while(|Seen { object, .. }| {
                 (&object.kind, &object.namespace) == (&first.kind, &first.namespace)
                     && input.name().is_none_or(|name| name == object.name)
             });
@@ -168,7 +182,7 @@ mod tests {
     fn agrees(reads: &Reads, cluster: &[Seen]) -> bool {
         let mut snapshot = Snapshot::default();
         for seen in cluster {
-            snapshot.insert(seen.clone());
+            snapshot.insert(seen.clone(), false);
         }
         snapshot.agrees_with(&reads.inputs().unwrap())
     }

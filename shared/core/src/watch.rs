@@ -16,6 +16,8 @@ pub struct Watch {
     pub(crate) name: Option<String>,
     label: Option<(&'static str, &'static str)>,
     owner_label: Option<&'static str>,
+    /// Set by [`Watch::referenced`].
+    namespace_prefix: Option<&'static str>,
     /// Each object of this kind is a key.
     pub reconciled: bool,
 }
@@ -45,8 +47,24 @@ impl Watch {
         Self::of(ApiResource::erase::<K>(&()))
     }
 
+    /// A kind whose objects users name in a spec, in the namespaces that start with `prefix`.
+    ///
+    /// Only [`Cluster::follow`](crate::Cluster::follow) makes one an input, and a scan lists them only where a step
+    /// has done so. The same kind may have an ordinary watch as well.
+    pub fn referenced<K: Resource<DynamicType = ()>>(prefix: &'static str) -> Self {
+        Self { namespace_prefix: Some(prefix), ..Self::input::<K>() }
+    }
+
     pub(crate) fn of(resource: ApiResource) -> Self {
-        Self { resource, namespace: None, name: None, label: None, owner_label: None, reconciled: false }
+        Self {
+            resource,
+            namespace: None,
+            name: None,
+            label: None,
+            owner_label: None,
+            namespace_prefix: None,
+            reconciled: false,
+        }
     }
 
     pub fn in_namespace(self, namespace: &str) -> Self {
@@ -66,6 +84,10 @@ impl Watch {
         Self { owner_label: Some(label), ..self }
     }
 
+    pub fn is_referenced(&self) -> bool {
+        self.namespace_prefix.is_some()
+    }
+
     pub fn is_kind(&self, group: &str, kind: &str) -> bool {
         self.resource.group == group && self.resource.kind == kind
     }
@@ -73,6 +95,7 @@ impl Watch {
     /// Whether an object of this kind at that place can be watched; `None` stands for any name.
     pub fn reaches(&self, namespace: &str, name: Option<&str>) -> bool {
         self.namespace.as_deref().is_none_or(|watched| watched == namespace)
+            && self.namespace_prefix.is_none_or(|prefix| namespace.starts_with(prefix))
             && self.name.as_deref().zip(name).is_none_or(|(watched, name)| watched == name)
     }
 

@@ -5,8 +5,12 @@ use serde_saphyr::{DuplicateKeyPolicy, Options};
 
 /// Names the line and the cause, without quoting the lines around it, which may hold secrets.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct YamlError(String);
+#[error("{message}")]
+pub struct YamlError {
+    message: String,
+    /// All that may be told of a secret document, since the cause can name a key, an anchor or a tag.
+    pub line: Option<u64>,
+}
 
 /// Parses one document. A repeated key is an error.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
@@ -31,12 +35,14 @@ fn options(duplicates: DuplicateKeyPolicy) -> Options {
 }
 
 fn parse_with<T: DeserializeOwned>(text: &str, options: Options) -> Result<T, YamlError> {
-    serde_saphyr::from_str_with_options(text, options)
-        .map_err(|error| YamlError(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| YamlError {
+        message: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        line: error.location().map(|location| location.line()),
+    })
 }
 
 pub fn print<T: Serialize>(value: &T) -> Result<String, YamlError> {
-    serde_saphyr::to_string(value).map_err(|error| YamlError(error.to_string()))
+    serde_saphyr::to_string(value).map_err(|error| YamlError { message: error.to_string(), line: None })
 }
 
 /// One document for each value.

@@ -32,7 +32,9 @@ pub fn watch(
         let (cluster, reconciler) = (cluster.to_owned(), reconciler.to_owned());
         let translate = move |event: watcher::Result<watcher::Event<PartialObjectMeta<DynamicObject>>>| match event {
             Ok(watcher::Event::Apply(object) | watcher::Event::Delete(object)) => {
-                Some(Message::Change(watch.change(&cluster, &object.metadata)))
+                // The API server cannot select namespaces by prefix.
+                let change = watch.change(&cluster, &object.metadata);
+                watch.reaches(&change.namespace, None).then_some(Message::Change(change))
             }
             Ok(watcher::Event::InitDone) => Some(Message::Scan {
                 reconciler: reconciler.clone(),

@@ -78,9 +78,10 @@ fn concerned<'a>(
 }
 
 /// A step publishes its own writes, and reads back the inputs that its Helm wrote. But an object that a chart brings
-/// needs steps of its own, and only the field manager tells the two apart.
+/// may need steps of its own or be another Package's values, and only the field manager tells the two apart.
 fn is_echo(event: &Event, reconciler: &str, watch: &Watch) -> bool {
-    event.is_by(reconciler) && (!watch.reconciled || event.parameter("fieldManager") == Some("podless"))
+    let may_be_a_charts = watch.reconciled || watch.is_referenced();
+    event.is_by(reconciler) && (!may_be_a_charts || event.parameter("fieldManager") == Some("podless"))
 }
 
 /// Where the log does not show the owner, the reconciler's routing looks it up, or asks for a scan.

@@ -23,17 +23,22 @@ impl Cluster {
     /// Repeating a warning about the same generation of an object writes nothing, for as long as the API server keeps
     /// the first Event. It takes the verbs `get` and `create` on `events`.
     pub async fn warn<K: Object>(&self, object: &K, reason: &str, message: &str) -> Result<(), ClusterError> {
-        let event = warning(object, reason, message, Timestamp::now());
+        let event = event(object, "Warning", reason, message, Timestamp::now());
         let (namespace, name) = (event.namespace().unwrap_or_default(), event.name_any());
         if self.get::<PartialObjectMeta<Event>>(&namespace, &name).await?.is_some() {
             return Ok(());
         }
         self.ensure(&event).await
     }
+
+    /// Puts a Normal Event on `object`. Repeating it leaves one Event, but costs a call.
+    pub async fn announce<K: Object>(&self, object: &K, reason: &str, message: &str) -> Result<(), ClusterError> {
+        self.ensure(&event(object, "Normal", reason, message, Timestamp::now())).await
+    }
 }
 
 /// The name follows from what is said, so that a step needs no memory of what earlier ones said.
-fn warning<K: Object>(object: &K, reason: &str, message: &str, now: Timestamp) -> Event {
+fn event<K: Object>(object: &K, severity: &str, reason: &str, message: &str, now: Timestamp) -> Event {
     let (uid, generation) = (object.uid().unwrap_or_default(), object.meta().generation.unwrap_or_default());
     let digest = Sha256::digest(format!("{uid}\n{generation}\n{reason}\n{message}"));
     Event {
@@ -44,7 +49,7 @@ fn warning<K: Object>(object: &K, reason: &str, message: &str, now: Timestamp) -
             ..ObjectMeta::default()
         },
         involved_object: object.object_ref(&()),
-        type_: Some("Warning".into()),
+        type_: Some(severity.into()),
         reason: Some(reason.into()),
         message: Some(shorten(message, MESSAGE_LIMIT)),
         source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
@@ -67,7 +72,7 @@ mod tests {
         let name = |uid: &str, generation, reason, message, second| {
             let metadata = ObjectMeta { uid: Some(uid.into()), generation: Some(generation), ..ObjectMeta::default() };
             let now = Timestamp::from_second(second).unwrap();
-            warning(&Job { metadata, ..Job::default() }, reason, message, now).name_any()
+            event(&Job { metadata, ..Job::default() }, "Warning", reason, message, now).name_any()
         };
         let first = name("a", 1, "Invalid", "no image", 0);
         for (case, other, same) in [

@@ -16,6 +16,7 @@ use serde_json::Value;
 use crate::{Change, Inputs, Watch, inputs::Reads};
 
 mod connection;
+mod dynamic;
 mod error;
 mod event;
 mod kubeconfig;
@@ -24,6 +25,7 @@ mod write;
 
 pub use connection::Connection;
 pub(crate) use connection::Connections;
+pub use dynamic::{Place, Served};
 pub use error::ClusterError;
 pub use kubeconfig::Kubeconfig;
 
@@ -85,9 +87,13 @@ impl Cluster {
     }
 
     fn watch_for(&self, resource: &ApiResource, namespace: &str, name: Option<&str>) -> Option<&Watch> {
+        self.watches_for(resource, namespace, name).find(|watch| !watch.is_referenced())
+    }
+
+    fn watches_for(&self, resource: &ApiResource, namespace: &str, name: Option<&str>) -> impl Iterator<Item = &Watch> {
         self.watches
             .iter()
-            .find(|watch| watch.is_kind(&resource.group, &resource.kind) && watch.reaches(namespace, name))
+            .filter(move |watch| watch.is_kind(&resource.group, &resource.kind) && watch.reaches(namespace, name))
     }
 
     async fn send(

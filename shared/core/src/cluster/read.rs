@@ -1,12 +1,14 @@
 //! Reads. Those of watched objects become the step's inputs.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::api::{ApiResource, GetParams, ListParams};
 use serde_json::Value;
 
 use super::{Cluster, ClusterError, Object, checked, collection, metadata, typed};
 use crate::{
-    Input, Inputs, ObjectRef, Owner, Watch,
+    Input, Inputs, ObjectRef, Owner, Record, Watch,
     inputs::{Seen, Snapshot},
 };
 
@@ -16,6 +18,11 @@ impl Cluster {
     pub async fn get<K: Object>(&self, namespace: &str, name: &str) -> Result<Option<K>, ClusterError> {
         let input = Input::Object(ObjectRef::new(&K::kind(&()), namespace, name));
         Ok(self.read_typed(&input).await?.pop())
+    }
+
+    /// Gets an object of a [referenced](Watch::referenced) kind, and makes it an input.
+    pub async fn follow<K: Object>(&self, namespace: &str, name: &str) -> Result<Option<K>, ClusterError> {
+        Ok(self.read_typed(&Input::Reference(ObjectRef::new(&K::kind(&()), namespace, name))).await?.pop())
     }
 
     /// Lists one namespace. For a watched kind that means the objects that the watch selects.
@@ -37,12 +44,7 @@ impl Cluster {
         label: &str,
         value: &str,
     ) -> Result<Vec<K>, ClusterError> {
-        let params = ListParams::default().labels(&format!("{label}={}", checked(value)?));
-        let mut found = Vec::new();
-        let keep = |object| typed(object).map(|object| found.push(object));
-        self.page(&ApiResource::erase::<K>(&()), namespace.unwrap_or_default(), params, K::metadata_api(), keep)
-            .await?;
-        Ok(found)
+        self.matching(namespace.unwrap_or_default(), &[(label, checked(value)?)]).await
     }
 
     pub async fn version(&self) -> Result<Info, ClusterError> {
@@ -61,13 +63,25 @@ impl Cluster {
         Ok(self.notes().reads.inputs().as_ref() != Some(inputs))
     }
 
-    /// Pages through the metadata of everything that is watched.
-    pub(crate) async fn snapshot(&self) -> Result<Snapshot, ClusterError> {
+    /// Pages through the metadata of everything that is watched; of a referenced kind, only where `records` refer to it.
+    pub(crate) async fn snapshot(&self, records: &[Record]) -> Result<Snapshot, ClusterError> {
         let mut snapshot = Snapshot::default();
         for watch in self.watches.iter() {
-            let keep = |object: Value| metadata(&object).map(|meta| snapshot.insert(Seen::new(watch, &meta)));
-            let namespace = watch.namespace.as_deref().unwrap_or_default();
-            self.page(&watch.resource, namespace, selecting(watch, None), true, keep).await?;
+            let namespaces: BTreeSet<_> = if watch.is_referenced() {
+                let inputs = records.iter().flat_map(|record| &record.inputs).flat_map(|inputs| &inputs.names);
+                inputs
+                    .filter(|input| input.is_reference() && input.kind() == watch.resource.kind)
+                    .map(Input::namespace)
+                    .collect()
+            } else {
+                [watch.namespace.as_deref().unwrap_or_default()].into()
+            };
+            for namespace in namespaces {
+                let keep = |object: Value| {
+                    metadata(&object).map(|meta| snapshot.insert(Seen::new(watch, &meta), watch.is_referenced()))
+                };
+                self.page(&watch.resource, namespace, selecting(watch, None), true, keep).await?;
+            }
         }
         Ok(snapshot)
     }
@@ -93,7 +107,9 @@ impl Cluster {
         input: &Input,
         metadata_only: bool,
     ) -> Result<Vec<Value>, ClusterError> {
-        let watch = self.watch_for(resource, input.namespace(), input.name());
+        let watch = self
+            .watches_for(resource, input.namespace(), input.name())
+            .find(|watch| watch.is_referenced() == input.is_reference());
         let mut found = Vec::new();
         if let Some(name) = input.name() {
             let (collection, name, params) =
@@ -125,7 +141,7 @@ impl Cluster {
         Ok(found)
     }
 
-    async fn page(
+    pub(super) async fn page(
         &self,
         resource: &ApiResource,
         namespace: &str,

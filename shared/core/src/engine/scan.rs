@@ -34,7 +34,7 @@ impl Engine {
 
         let records = self.ports.table.records(self.reconciler.name(), cluster).await?;
         let allowed = working_time(self.ports.now(), deadline);
-        let look = async { Ok::<_, Error>(scope.open().await?.snapshot().await?) };
+        let look = async { Ok::<_, Error>(scope.open().await?.snapshot(&records).await?) };
         let snapshot = tokio::time::timeout(allowed, look).await.unwrap_or(Err(ClusterError::TimedOut(allowed).into()));
         if let Err(error) = &snapshot {
             tracing::warn!(cluster, error = describe(error), "scan failed");

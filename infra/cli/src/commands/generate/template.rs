@@ -72,7 +72,10 @@ fn with_switches(template: &str) -> String {
 fn resources(reconciler: &dyn Reconciler) -> String {
     let mut kinds = BTreeMap::<_, Vec<_>>::new();
     for watch in reconciler.watches(&Settings::default()) {
-        kinds.entry(watch.resource.group).or_default().push(watch.resource.kind);
+        let listed = kinds.entry(watch.resource.group).or_default();
+        if !listed.contains(&watch.resource.kind) {
+            listed.push(watch.resource.kind);
+        }
     }
     let changes =
         kinds.iter().map(|(group, kinds)| format!("- {{group: [{}], kind: [{}]}}", json!(group), kinds.join(", ")));
