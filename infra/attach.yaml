@@ -48,6 +48,8 @@ Parameters:
       $.objectRef.resource = "packagebundles" ||
       $.objectRef.resource = "packagebundlecontrollers" ||
       ($.objectRef.resource = "secrets" && $.objectRef.name = "sh.helm.release.v1.*") ||
+      ($.objectRef.resource = "secrets" && $.objectRef.namespace = "eksa-packages*") ||
+      ($.objectRef.resource = "configmaps" && $.objectRef.namespace = "eksa-packages*") ||
       $.objectRef.resource = "requirements" ||
       $.objectRef.resource = "caches" ||
       $.objectRef.resource = "operations" ||

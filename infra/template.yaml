@@ -563,7 +563,7 @@ Resources:
           $or:
             - {type: [poke, timer], key: {reconciler: [packages]}}
             - {type: [request, check], reconciler: [packages]}
-            - {group: [""], kind: [Secret]}
+            - {group: [""], kind: [Secret, ConfigMap]}
             - {group: ["packages.eks.amazonaws.com"], kind: [Package, PackageBundleController, PackageBundle]}
       Targets:
         - Id: inbox

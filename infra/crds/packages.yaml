@@ -19,6 +19,13 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 1
+      type: string
     - jsonPath: .status.state
       name: State
       type: string
@@ -34,14 +41,79 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A chart from the active bundle, installed as a Helm release of the same name.
+        description: A chart from the active bundle, installed as a Helm release.
         properties:
           spec:
-            description: A chart from the active bundle, installed as a Helm release of the same name.
+            description: A chart from the active bundle, installed as a Helm release.
             properties:
+              adopt:
+                description: Whether to take over an existing release of this name in `targetNamespace`.
+                type: boolean
               config:
                 description: Helm values, as YAML text.
                 type: string
+              deletionPolicy:
+                description: "`Orphan` leaves the release in place when the Package is deleted. The default is `Delete`."
+                enum:
+                - Delete
+                - Orphan
+                - null
+                nullable: true
+                type: string
+              dependsOn:
+                description: >-
+                  Packages that must be ready before each install or upgrade. They are never
+                  created for you.
+                items:
+                  properties:
+                    name:
+                      description: A Package in the same namespace.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              disableHooks:
+                description: Whether Helm skips the chart's hooks.
+                type: boolean
+              driftDetection:
+                description: What happens when live objects differ from the release.
+                nullable: true
+                properties:
+                  ignore:
+                    description: Fields that others may change.
+                    items:
+                      properties:
+                        paths:
+                          description: JSON Pointers, such as `/spec/replicas`. An empty one is the whole object.
+                          items:
+                            type: string
+                          type: array
+                        target:
+                          description: The objects that the rule is for. Without it, all.
+                          nullable: true
+                          properties:
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          type: object
+                      required:
+                      - paths
+                      type: object
+                    type: array
+                  mode:
+                    description: "`warn`, the default, reports drift, and `enabled` repairs it."
+                    enum:
+                    - warn
+                    - enabled
+                    - disabled
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               packageName:
                 description: The bundle entry to install, in any case.
                 type: string
@@ -50,21 +122,139 @@ spec:
                   A version's name or digest. Empty or `latest` means the first that the bundle
                   lists.
                 type: string
+              releaseName:
+                description: >-
+                  The Helm release's name, if it is not the Package's. It cannot change once the
+                  release exists.
+                type: string
+              storageNamespace:
+                description: >-
+                  Where the records of the release to adopt are, if not in `targetNamespace`.
+                  They are moved there.
+                type: string
               targetNamespace:
                 description: Where the release goes. It cannot change once the release exists.
                 type: string
+              timeout:
+                description: >-
+                  The time for one Helm call, and again for the workloads to become ready, such
+                  as `90s` or `10m`.
+                type: string
+              upgrade:
+                description: How upgrades go.
+                nullable: true
+                properties:
+                  remediation:
+                    description: >-
+                      What follows an upgrade that fails. Without it, the release stays as the
+                      upgrade left it until the retry.
+                    nullable: true
+                    properties:
+                      strategy:
+                        description: "`rollback` returns to the last good revision."
+                        enum:
+                        - rollback
+                        type: string
+                    required:
+                    - strategy
+                    type: object
+                type: object
+              valuesFrom:
+                description: >-
+                  Values from objects in the Package's namespace. Later ones win over earlier
+                  ones, and `config` over all.
+                items:
+                  properties:
+                    kind:
+                      enum:
+                      - Secret
+                      - ConfigMap
+                      type: string
+                    name:
+                      description: The object's name, in the Package's namespace.
+                      type: string
+                    optional:
+                      description: Whether the object may be absent. If it exists, it must have the key.
+                      type: boolean
+                    targetPath:
+                      description: Makes the key's whole text one string value, at a path such as `auth.password`.
+                      type: string
+                    valuesKey:
+                      description: The key that holds the values. The default is `values.yaml`.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              wait:
+                description: Whether the Package is ready only once its workloads are.
+                type: boolean
             required:
             - packageName
             type: object
           status:
             nullable: true
             properties:
+              conditions:
+                description: "`Ready`, `Reconciling` and `Stalled`, of which exactly one is true."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
               currentVersion:
                 description: The last version that was installed successfully.
                 type: string
               detail:
                 description: What it waits for, or what went wrong.
                 type: string
+              observedGeneration:
+                description: The generation that this status is about.
+                format: int64
+                nullable: true
+                type: integer
               source:
                 description: The chart that is installed, or being installed.
                 properties:
@@ -87,9 +277,74 @@ spec:
                 description: The spec that was last acted on.
                 nullable: true
                 properties:
+                  adopt:
+                    description: Whether to take over an existing release of this name in `targetNamespace`.
+                    type: boolean
                   config:
                     description: Helm values, as YAML text.
                     type: string
+                  deletionPolicy:
+                    description: "`Orphan` leaves the release in place when the Package is deleted. The default is `Delete`."
+                    enum:
+                    - Delete
+                    - Orphan
+                    - null
+                    nullable: true
+                    type: string
+                  dependsOn:
+                    description: >-
+                      Packages that must be ready before each install or upgrade. They are never
+                      created for you.
+                    items:
+                      properties:
+                        name:
+                          description: A Package in the same namespace.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  disableHooks:
+                    description: Whether Helm skips the chart's hooks.
+                    type: boolean
+                  driftDetection:
+                    description: What happens when live objects differ from the release.
+                    nullable: true
+                    properties:
+                      ignore:
+                        description: Fields that others may change.
+                        items:
+                          properties:
+                            paths:
+                              description: JSON Pointers, such as `/spec/replicas`. An empty one is the whole object.
+                              items:
+                                type: string
+                              type: array
+                            target:
+                              description: The objects that the rule is for. Without it, all.
+                              nullable: true
+                              properties:
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                              type: object
+                          required:
+                          - paths
+                          type: object
+                        type: array
+                      mode:
+                        description: "`warn`, the default, reports drift, and `enabled` repairs it."
+                        enum:
+                        - warn
+                        - enabled
+                        - disabled
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
                   packageName:
                     description: The bundle entry to install, in any case.
                     type: string
@@ -98,9 +353,74 @@ spec:
                       A version's name or digest. Empty or `latest` means the first that the bundle
                       lists.
                     type: string
+                  releaseName:
+                    description: >-
+                      The Helm release's name, if it is not the Package's. It cannot change once the
+                      release exists.
+                    type: string
+                  storageNamespace:
+                    description: >-
+                      Where the records of the release to adopt are, if not in `targetNamespace`.
+                      They are moved there.
+                    type: string
                   targetNamespace:
                     description: Where the release goes. It cannot change once the release exists.
                     type: string
+                  timeout:
+                    description: >-
+                      The time for one Helm call, and again for the workloads to become ready, such
+                      as `90s` or `10m`.
+                    type: string
+                  upgrade:
+                    description: How upgrades go.
+                    nullable: true
+                    properties:
+                      remediation:
+                        description: >-
+                          What follows an upgrade that fails. Without it, the release stays as the
+                          upgrade left it until the retry.
+                        nullable: true
+                        properties:
+                          strategy:
+                            description: "`rollback` returns to the last good revision."
+                            enum:
+                            - rollback
+                            type: string
+                        required:
+                        - strategy
+                        type: object
+                    type: object
+                  valuesFrom:
+                    description: >-
+                      Values from objects in the Package's namespace. Later ones win over earlier
+                      ones, and `config` over all.
+                    items:
+                      properties:
+                        kind:
+                          enum:
+                          - Secret
+                          - ConfigMap
+                          type: string
+                        name:
+                          description: The object's name, in the Package's namespace.
+                          type: string
+                        optional:
+                          description: Whether the object may be absent. If it exists, it must have the key.
+                          type: boolean
+                        targetPath:
+                          description: Makes the key's whole text one string value, at a path such as `auth.password`.
+                          type: string
+                        valuesKey:
+                          description: The key that holds the values. The default is `values.yaml`.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  wait:
+                    description: Whether the Package is ready only once its workloads are.
+                    type: boolean
                 required:
                 - packageName
                 type: object

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, Patch, PatchParams},
@@ -19,12 +19,18 @@ use crate::{ControlPlane, eventually};
 /// Serves one namespace.
 pub struct Kubelet {
     pods: Api<Pod>,
+    deployments: Api<Deployment>,
     ran: Mutex<Vec<Pod>>,
 }
 
 impl Kubelet {
     pub async fn new(plane: &ControlPlane, namespace: &str) -> Result<Self> {
-        Ok(Self { pods: Api::namespaced(plane.client().await?, namespace), ran: Mutex::default() })
+        let client = plane.client().await?;
+        Ok(Self {
+            pods: Api::namespaced(client.clone(), namespace),
+            deployments: Api::namespaced(client, namespace),
+            ran: Mutex::default(),
+        })
     }
 
     /// The pods that a real kubelet would be running.
@@ -53,6 +59,18 @@ impl Kubelet {
             self.waiting().await?.into_iter().find(is_its).context("it has none")
         };
         self.exit(&eventually(&format!("a pod of {job}"), started).await?, code).await
+    }
+
+    /// Plays the Deployment controller too: reports that every pod is up to date, and this many are available.
+    pub async fn roll_out(&self, deployment: &str, available: i32) -> Result<()> {
+        let Deployment { metadata, spec, .. } = self.deployments.get(deployment).await?;
+        let all = spec.and_then(|spec| spec.replicas);
+        let status = json!({"observedGeneration": metadata.generation, "replicas": all, "updatedReplicas": all,
+            "readyReplicas": available, "availableReplicas": available});
+        self.deployments
+            .patch_status(deployment, &PatchParams::default(), &Patch::Merge(json!({"status": status})))
+            .await?;
+        Ok(())
     }
 
     /// Lets every waiting pod succeed, and returns their names.

@@ -263,7 +263,8 @@ impl<'a> Site<'a> {
     }
 }
 
-fn overlaid(mut base: Value, overlay: Value) -> Value {
+/// `base`, with the top-level fields of `overlay`.
+pub fn overlaid(mut base: Value, overlay: Value) -> Value {
     if let (Some(base), Value::Object(overlay)) = (base.as_object_mut(), overlay) {
         base.extend(overlay);
     }

@@ -14,10 +14,12 @@ use crate::{
 /// With the value `true`, it exempts a Package from the checks of its config and its placement.
 const INTERNAL: &str = "anywhere.eks.aws.com/internal";
 
-/// `on_workload` says whether the Package is for another cluster than the one that holds it.
+/// `on_workload` says whether the Package is for another cluster than the one that holds it. Values that cannot be
+/// read are the state machine's to report.
 pub fn check_package(
     package: &Package,
     resolved: &Resolved,
+    config: Option<&Config>,
     on_workload: bool,
     release_namespace: Option<&str>,
 ) -> Result<(), Error> {
@@ -37,8 +39,7 @@ pub fn check_package(
     if !before.is_empty() && before != target && release_namespace != Some(target) {
         return refuse(format!("package {name} targetNamespace is immutable"));
     }
-    // A config that does not parse is the state machine's to report.
-    let Ok(config) = Config::parse(&package.spec.config) else { return Ok(()) };
+    let Some(config) = config else { return Ok(()) };
     match Schema::from_bundle(&resolved.version.schema).and_then(|schema| schema.violations(config.as_given())) {
         Err(cause) => refuse(format!("the bundle's schema cannot be used: {cause}")),
         Ok(violations) if violations.is_empty() => Ok(()),
@@ -79,7 +80,7 @@ mod tests {
             let status = package.status.as_mut().unwrap();
             (status.spec, status.current_version) = (Some(package.spec.clone()), installed.into());
             package.spec.target_namespace = target.into();
-            let checked = check_package(&package, &catalogue.resolve(&package.spec).unwrap(), false, release);
+            let checked = check_package(&package, &catalogue.resolve(&package.spec).unwrap(), None, false, release);
             assert_eq!(checked.is_ok(), allowed, "{installed:?} {target:?} {release:?}");
         }
     }
@@ -118,13 +119,16 @@ mod tests {
             let mut package = package(&catalogue, name, "");
             package.spec.config = config.into();
             let resolved = catalogue.resolve(&package.spec).unwrap();
-            let detail = check_package(&package, &resolved, on_workload, None).err().map(|error| error.detail());
+            let values = Config::parse(config).ok();
+            let detail = check_package(&package, &resolved, values.as_ref(), on_workload, None)
+                .err()
+                .map(|error| error.detail());
             let start = format!("package my-{name} failed validation with error: ");
             let fits = |detail: &String| reason.is_some_and(|end| detail.starts_with(&start) && detail.ends_with(end));
             assert!(detail.as_ref().map_or(reason.is_none(), fits), "{config}: {detail:?}");
 
             package.annotations_mut().insert(INTERNAL.into(), "true".into());
-            assert!(check_package(&package, &resolved, on_workload, None).is_ok());
+            assert!(check_package(&package, &resolved, values.as_ref(), on_workload, None).is_ok());
         }
     }
 }

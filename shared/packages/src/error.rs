@@ -1,13 +1,14 @@
 //! Everything that can stand in a Package's `status.detail` as an error.
 
-use podless_core::{ClusterError, settings::SettingError, text::describe};
+use podless_core::{ClusterError, ObjectRef, settings::SettingError, text::describe};
 
 use crate::{
     bundle::{Minor, ParseError, Refusal},
     chart::ChartError,
     helm::HelmError,
+    objects::drift::IgnoreError,
     release::ReleaseError,
-    values::ConfigError,
+    values::{ConfigError, SourceError},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -24,10 +25,20 @@ pub enum Error {
     UnknownDependency { package: String, version: String, bundle: String },
     #[error("dependency cycle in bundle {bundle}: {}", path.join(" -> "))]
     Cycle { bundle: String, path: Vec<String> },
+    #[error("dependency cycle among Packages: {}", .0.join(" -> "))]
+    PackageCycle(Vec<String>),
     #[error("creating dependency {name}: {cause}")]
     CreatingDependency { name: String, cause: String },
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error("spec.valuesFrom: {} {}", object.kind, object.name)]
+    Values { object: Box<ObjectRef>, source: SourceError },
+    #[error("spec.timeout cannot be {value:?}: {reason}")]
+    Timeout { value: String, reason: String },
+    #[error(transparent)]
+    Ignore(#[from] IgnoreError),
+    #[error("spec.adopt needs spec.targetNamespace, the namespace that the release is installed in")]
+    AdoptWhere,
     #[error("getting kubeconfig for cluster {cluster:?}: {cause}")]
     Kubeconfig { cluster: String, cause: String },
     #[error("package {package} failed validation with error: {reason}")]
@@ -45,9 +56,15 @@ pub enum Error {
     NotABundle(#[from] ParseError),
     #[error("package {package} targetNamespace is immutable: its release is in namespace {current}")]
     NamespaceMoved { package: String, current: String },
+    #[error("package {package} releaseName is immutable: its release is called {current}")]
+    Renamed { package: String, current: String },
+    #[error("spec.releaseName {0:?} is not a valid release name")]
+    BadReleaseName(String),
     #[error("{field} {value:?} is not a valid namespace name")]
     BadNamespace { field: &'static str, value: String },
-    #[error("a Package's name is its Helm release's name, which may have at most {0} characters")]
+    #[error(
+        "a Helm release's name, which is the Package's unless spec.releaseName is set, may have at most {0} characters"
+    )]
     NameTooLong(usize),
     #[error("loading helm chart {release}")]
     Loading { release: String, source: ChartError },
@@ -55,6 +72,9 @@ pub enum Error {
     Release { release: String, source: ReleaseError },
     #[error("{doing} helm chart {release}")]
     Helm { doing: &'static str, release: String, source: HelmError },
+    /// The cause has been through the release's mask.
+    #[error("{doing} of helm release {release}: {cause}")]
+    Objects { doing: &'static str, release: String, cause: String },
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error(transparent)]

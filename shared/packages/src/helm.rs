@@ -8,10 +8,15 @@ use podless_core::{
 };
 use tokio::process::Command;
 
-use crate::values::{self, Values};
+use crate::{
+    mask::Mask,
+    values::{self, Values},
+};
 
-/// How many revisions a release keeps.
-pub const HISTORY: usize = 5;
+/// Helm knows nothing of health, so its own limit could drop the last good revision.
+const KEEP_HISTORY: &str = "--history-max=0";
+/// Without these, one `kubectl edit` of a field that the chart sets would block every upgrade.
+const FORCE: [&str; 2] = ["--server-side=true", "--force-conflicts"];
 /// Helm is told of a limit this much shorter than ours, so that it usually gives up by itself and says why.
 const WIND_DOWN: Duration = Duration::from_secs(5);
 
@@ -29,6 +34,21 @@ pub enum HelmError {
     NoEffect,
 }
 
+impl HelmError {
+    pub fn masked(self, mask: &Mask) -> Self {
+        match self {
+            Self::Refused(reason) => Self::Refused(mask.message(&reason)),
+            ours => ours,
+        }
+    }
+
+    /// Whether the chart could not be rendered with the values, which trying again will not change.
+    pub fn is_about_rendering(&self) -> bool {
+        let signs = ["execution error at", "error calling", "executing", "parse error", "meet the specifications"];
+        matches!(self, Self::Refused(reason) if signs.iter().any(|sign| reason.contains(sign)))
+    }
+}
+
 pub struct Helm<'a> {
     pub program: &'a Path,
     pub step: &'a Step,
@@ -36,6 +56,7 @@ pub struct Helm<'a> {
     pub release: &'a str,
     pub namespace: &'a str,
     pub timeout: Duration,
+    pub hooks: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,23 +75,20 @@ pub struct Revision<'a> {
 
 impl Helm<'_> {
     pub async fn apply(&self, revision: Revision<'_>) -> Result<(), HelmError> {
-        let (labels, history) = (format!("--labels={}", revision.labels), format!("--history-max={HISTORY}"));
+        let labels = format!("--labels={}", revision.labels);
         let mut arguments = match revision.verb {
             Verb::Install if revision.create_namespace => vec!["install", "--replace", "--create-namespace"],
             Verb::Install => vec!["install", "--replace"],
-            Verb::Upgrade => vec!["upgrade", "--reset-values", &history],
+            Verb::Upgrade => vec!["upgrade", "--reset-values", KEEP_HISTORY],
         };
-        // Without the last two, one `kubectl edit` of a field that the chart sets would block every upgrade.
-        arguments.extend([
-            self.release,
-            "./chart.tgz",
-            "--values=values.json",
-            &labels,
-            "--server-side=true",
-            "--force-conflicts",
-        ]);
+        arguments.extend([self.release, "./chart.tgz", "--values=values.json", &labels]);
+        arguments.extend(FORCE);
         let values = values::to_file(revision.values);
         self.run(&arguments, &[("chart.tgz", revision.archive), ("values.json", values.as_bytes())]).await
+    }
+
+    pub async fn roll_back(&self, revision: u64) -> Result<(), HelmError> {
+        self.run(&[&["rollback", self.release, &revision.to_string(), KEEP_HISTORY][..], &FORCE].concat(), &[]).await
     }
 
     pub async fn uninstall(&self) -> Result<(), HelmError> {
@@ -90,6 +108,7 @@ impl Helm<'_> {
         command.env_clear().env("HOME", folder.path()).env("TMPDIR", folder.path()).current_dir(&folder);
         command.args(arguments).arg("--kubeconfig=kubeconfig").arg(format!("--namespace={}", self.namespace));
         command.arg(format!("--timeout={}ms", shortened(limit).as_millis()));
+        command.args((!self.hooks).then_some("--no-hooks"));
         let output = process::run(command, limit).await?;
         if output.status.success() {
             return Ok(());

@@ -17,6 +17,7 @@ mod anywhere;
 pub mod api;
 pub mod bundle;
 pub mod chart;
+mod conditions;
 mod dependencies;
 mod error;
 #[cfg(test)]
@@ -24,8 +25,12 @@ mod fixtures;
 mod helm;
 mod installer;
 mod machine;
+mod mask;
+mod memo;
+mod objects;
 mod packed;
 mod placement;
+mod problem;
 pub mod registry;
 mod release;
 mod resolve;
@@ -96,12 +101,14 @@ impl Reconciler for Packages {
     }
 
     fn watches(&self, _: &Settings) -> Vec<Watch> {
-        vec![
+        let mut watches = vec![
             Watch::reconciled::<Package>(),
             Watch::reconciled::<PackageBundleController>(),
             Watch::reconciled::<PackageBundle>(),
             release::records(),
-        ]
+        ];
+        watches.extend(values::watches());
+        watches
     }
 
     async fn step(&self, step: &Step) -> Result<Next, Failure> {

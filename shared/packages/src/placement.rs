@@ -2,6 +2,8 @@
 
 /// Holds the bundles and the bundle controllers.
 pub const SYSTEM_NAMESPACE: &str = "eksa-packages";
+pub const MISPLACED_REMEDY: &str =
+    "Bundles and their controllers count only in the namespace eksa-packages, so move it there.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Placement<'a> {

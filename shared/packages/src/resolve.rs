@@ -31,8 +31,7 @@ pub struct Resolved<'a> {
 }
 
 impl Catalogue {
-    /// Without `trust` the bundle is not checked, and must only be used to decide whom to wake.
-    pub async fn read(cluster: &Cluster, target: &str, trust: Option<&Trust>) -> Result<Self, Error> {
+    pub async fn read(cluster: &Cluster, target: &str, trust: &Trust) -> Result<Self, Error> {
         let absent = |name: &str| format!("{name:?} not found in namespace {SYSTEM_NAMESPACE}");
         let controller = cluster.get::<PackageBundleController>(SYSTEM_NAMESPACE, target).await;
         let controller = controller.map_err(|error| Error::Controller(error.to_string()))?;
@@ -44,7 +43,7 @@ impl Catalogue {
         let bundle = cluster.get::<PackageBundle>(SYSTEM_NAMESPACE, &controller.active_bundle).await;
         let bundle = bundle.map_err(|error| Error::Bundle(error.to_string()))?;
         let bundle = bundle.ok_or_else(|| Error::Bundle(absent(&controller.active_bundle)))?;
-        trust.map(|trust| trust.check_usable(&bundle)).transpose()?;
+        trust.check_usable(&bundle)?;
         Ok(Self { controller, name: bundle.name_any(), entries: bundle.spec.packages, unchecked })
     }
 

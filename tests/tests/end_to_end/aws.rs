@@ -89,6 +89,12 @@ async fn install_reconfigure_upgrade_and_delete() -> Result<()> {
 }
 
 #[tokio::test]
+async fn values_order_health_and_drift() -> Result<()> {
+    let aws = Aws::start("1m").await?;
+    flows::values_order_health_and_drift(&aws, &aws.world.plane).await
+}
+
+#[tokio::test]
 async fn bad_objects_say_why_and_hold_up_no_other() -> Result<()> {
     let aws = Aws::start("1m").await?;
     flows::bad_objects_say_why_and_hold_up_no_other(&aws, &aws.world.plane).await

@@ -89,10 +89,13 @@ async fn the_manual_leads_from_a_list_of_charts_to_installed_ones() -> Result<()
     };
     engine.wait_for("three releases", || listed(3)).await?;
 
+    let sources = "kubectl create configmap web-defaults -n eksa-packages-dev --from-literal=values.yaml='replicas: 1'
+        kubectl create secret generic web-db -n eksa-packages-dev --from-literal=password=hunter2";
+    command(sources)?.read().await?;
     plane.apply(&blocks(&manual, "Fields", "yaml")[0]).await?;
     let reconfigured = || async {
         let values = plane.helm()?.args(["get", "values", "web", "-n", "web"]).read().await?;
-        values.contains("replicas: 2").then_some(()).context(values)
+        (values.contains("replicas: 2") && values.contains("password: hunter2")).then_some(()).context(values)
     };
     eventually("the new config", reconfigured).await?;
 
@@ -111,9 +114,9 @@ async fn the_manual_leads_from_a_list_of_charts_to_installed_ones() -> Result<()
 
     fs::write(folder.join("config.json"), r#"{"auths": {}}"#)?;
     fs::copy(plane.kubeconfig().with_file_name("certs/apiserver.crt"), folder.join("ca.crt"))?;
+    run_all("Let go of a Package").await?;
     drop(engine);
     run_all("Use a private registry").await?;
-    run_all("Let go of a Package").await?;
     assert!(!plane.kubectl()?.args(["get", "packages", "-A", "-o=name"]).read().await?.contains("/web"));
     listed(3).await
 }

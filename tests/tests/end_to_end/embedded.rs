@@ -45,6 +45,12 @@ async fn install_reconfigure_upgrade_and_delete() -> Result<()> {
 }
 
 #[tokio::test]
+async fn values_order_health_and_drift() -> Result<()> {
+    let plane = turn().await?;
+    flows::values_order_health_and_drift(&start(&plane, "1m").await?, &plane).await
+}
+
+#[tokio::test]
 async fn bad_objects_say_why_and_hold_up_no_other() -> Result<()> {
     let plane = turn().await?;
     flows::bad_objects_say_why_and_hold_up_no_other(&start(&plane, "1m").await?, &plane).await

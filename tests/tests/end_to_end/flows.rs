@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use futures::future::try_join_all;
 use podless_core::{Message, Next};
 use podless_packages::api::State;
-use podless_testbed::{Chart, ControlPlane, Result, Run, StepLog, eventually};
+use podless_testbed::{Chart, ControlPlane, Kubelet, Result, Run, StepLog, eventually};
 use serde_json::{Value, json};
 
 use crate::{CLUSTER, Host, fresh_site, key, wait_for_record};
@@ -56,6 +56,56 @@ pub async fn install_reconfigure_upgrade_and_delete(host: &impl Host, plane: &Co
         ports.table.record(&key("web")).await?.is_none().then_some(()).context("it is there")
     })
     .await
+}
+
+/// Needs a first retry of a minute, so that only changes can be what moves it on.
+pub async fn values_order_health_and_drift(host: &impl Host, plane: &ControlPlane) -> Result<()> {
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: setup},\n\
+               spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: none}]}}}}";
+    let charts = [Chart::new("issuer", "1.0.0").file("templates/job.yaml", job), Chart::new("shop", "1.0.0")];
+    let site = fresh_site(plane, &charts).await?;
+    let has_token = async |token: &str| {
+        let live =
+            || async { site.live("shop").await?.filter(|(_, values)| values["token"] == token).context("not yet") };
+        eventually("the token", live).await?;
+        let wait = ["wait", "--for=condition=Ready", "package/shop", "--timeout=60s", "-n", &site.namespace];
+        plane.kubectl()?.args(wait).read().await
+    };
+    site.put_secret(&site.namespace, "shop", json!({"values.yaml": "token: first"})).await?;
+    site.apply("issuer", json!({"wait": true})).await?;
+    let (sources, needs) = (json!([{"kind": "Secret", "name": "shop"}]), json!([{"name": "issuer"}]));
+    site.apply("shop", json!({"valuesFrom": sources, "dependsOn": needs, "driftDetection": {"mode": "enabled"}}))
+        .await?;
+    site.wait_for("issuer", |status| status.detail.starts_with("Waiting for workloads: Job/")).await?;
+    site.wait_for("shop", |status| status.detail == "Waiting for dependencies: issuer").await?;
+    for name in ["issuer", "shop"] {
+        wait_for_record(host, name, |record| record.last.iter().any(|last| !last.report.waits_for.is_empty())).await?;
+    }
+    let why = host.podless(&["why", "package/shop"])?.finish("").await?.stdout;
+    assert!(why.contains("issuer") && why.contains("it has not finished"), "{why}");
+    Kubelet::new(plane, &site.target).await?.exit_job("setup", 0).await?;
+    has_token("first").await?;
+
+    site.put_secret(&site.namespace, "shop", json!({"values.yaml": "token: second"})).await?;
+    has_token("second").await?;
+    plane.kubectl()?.args(["delete", "configmap/shop", "-n", &site.target]).read().await?;
+    host.podless(&["wake", "package/shop"])?.read().await?;
+    has_token("second").await?;
+    assert_eq!(site.revisions("shop").await?, ["superseded", "deployed"]);
+
+    host.podless(&["pause", "package/shop"])?.read().await?;
+    wait_for_record(host, "shop", |record| record.paused).await?;
+    site.helm(&["rollback", "shop", "1"]).await?;
+    has_token("first").await?;
+    host.podless(&["resume", "package/shop"])?.read().await?;
+    has_token("second").await?;
+
+    site.delete("issuer").await?;
+    site.wait_for("issuer", |status| status.detail == "Waiting for dependants: shop").await?;
+    site.delete("shop").await?;
+    site.wait_gone("issuer").await?;
+    assert!(site.releases().await?.is_empty());
+    Ok(())
 }
 
 pub async fn bad_objects_say_why_and_hold_up_no_other(host: &impl Host, plane: &ControlPlane) -> Result<()> {

@@ -68,6 +68,8 @@ fn only_what_is_watched_counts() {
         (at("", "configmaps", operator, Some("other")), NOTHING),
         (at("", "configmaps", "other", Some(config)), NOTHING),
         (at("", "configmaps", "other", None), NOTHING),
+        (at("", "configmaps", "eksa-packages-c1", Some("values")), &["ConfigMap eksa-packages-c1/values"]),
+        (at("", "secrets", "eksa-packages-c1", Some("values")), &["Secret eksa-packages-c1/values"]),
         (at("example.com", "packages", "ns", Some("web")), NOTHING),
         (at("", "pods", "ns", Some("web")), NOTHING),
     ]);
@@ -83,6 +85,10 @@ fn only_a_reconcilers_own_writes_are_echoes() {
         (by("podless:packages", "helm", &record), NOTHING),
         (by("podless:packages", "helm", &package), WEB),
         (by("podless:packages", "helm", &target("batch", "jobs", "ns", Some("hook"))), &["Job ns/hook"]),
+        (
+            by("podless:packages", "helm", &target("", "secrets", "eksa-packages", Some("v"))),
+            &["Secret eksa-packages/v"],
+        ),
         (by("podless:charts", "podless", &package), WEB),
         (by("people", "podless", &package), WEB),
         (by("people", "helm", &record), &["Secret ns/record"]),

@@ -16,6 +16,9 @@ mod bundles;
 mod charts;
 mod crds;
 mod dependencies;
+mod fields;
+mod lifecycle;
+mod observe;
 mod releases;
 mod states;
 mod sync;
@@ -23,7 +26,10 @@ mod takeover;
 mod wakes;
 mod workloads;
 
-use {bundles::*, charts::*, dependencies::*, releases::*, states::*, sync::*, takeover::*, wakes::*, workloads::*};
+use {
+    bundles::*, charts::*, dependencies::*, lifecycle::*, releases::*, states::*, sync::*, takeover::*, wakes::*,
+    workloads::*,
+};
 
 podless_testbed::on_both_crds!("packages":
     scenario_01_a_new_package_stores_its_source,
@@ -61,7 +67,7 @@ podless_testbed::on_both_crds!("packages":
     a_hand_run_rollback_is_undone,
     a_hand_run_upgrade_is_given_time_to_finish,
     a_field_edited_by_hand_does_not_block_an_upgrade,
-    retries_keep_five_revisions_and_the_last_good_one,
+    retries_keep_one_failed_revision_and_the_last_good_one,
     a_release_is_found_again_when_the_state_is_lost,
     a_strict_schema_gets_no_source_registry,
     the_chart_may_name_its_namespace,
@@ -79,6 +85,11 @@ podless_testbed::on_both_crds!("packages":
     a_workload_cluster_is_reached_by_its_kubeconfig_secret,
     a_registered_workload_cluster_must_name_its_hub_and_is_never_taken_for_gone,
     a_package_is_let_go_once_its_cluster_is_gone,
+    crds_are_upgraded_with_the_chart_and_never_deleted,
+    dependants_are_uninstalled_first_even_with_the_bundle_gone,
+    events_tell_each_turn_once_and_no_state_writes_in_a_loop,
+    drift_is_reported_on_request_and_once_a_period,
+    a_bundle_and_its_controller_say_where_they_stand,
 );
 
 /// A site with a cluster name of its own, and an engine that steps only when told to.

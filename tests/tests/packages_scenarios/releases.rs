@@ -167,7 +167,7 @@ pub async fn a_field_edited_by_hand_does_not_block_an_upgrade(plane: &ControlPla
     Ok(())
 }
 
-pub async fn retries_keep_five_revisions_and_the_last_good_one(plane: &ControlPlane) -> Result<()> {
+pub async fn retries_keep_one_failed_revision_and_the_last_good_one(plane: &ControlPlane) -> Result<()> {
     // It renders, so Helm records a revision, but the API server refuses it.
     let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Values.name }} } }";
     let bench = Bench::new(plane, &[web().file("templates/named.yaml", object)]).await?;
@@ -179,8 +179,8 @@ pub async fn retries_keep_five_revisions_and_the_last_good_one(plane: &ControlPl
         }
         ensure!(!bench.stepper.scan().await?.contains(&bench.key(name)), "Helm's own writes would end the backoff");
     }
-    assert_eq!(bench.site.revisions("good").await?, ["deployed", "failed", "failed", "failed", "failed"]);
-    assert_eq!(bench.site.revisions("never").await?, ["failed"; 5]);
+    assert_eq!(bench.site.revisions("good").await?, ["deployed", "failed"]);
+    assert_eq!(bench.site.revisions("never").await?, ["failed"]);
     bench.install("never", json!({"packageName": "web", "config": "name: mended"})).await
 }
 

@@ -10,9 +10,23 @@ use serde_json::json;
 
 use crate::{Bench, web};
 
+/// Helm's own program cannot keep a release's records in another namespace.
+pub async fn move_records(bench: &Bench<'_>, release: &str, storage: &str) -> Result<()> {
+    let cluster = bench.site.plane.cluster().await?;
+    if bench.site.target != storage {
+        for record in cluster.search::<Secret>(Some(&bench.site.target), "name", release).await? {
+            let ObjectMeta { name, labels, .. } = record.metadata.clone();
+            let metadata = ObjectMeta { name, labels, namespace: Some(storage.into()), ..ObjectMeta::default() };
+            cluster.create(&Secret { metadata, ..record.clone() }).await?;
+            cluster.delete(&record, DeleteParams::default()).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Leaves what the original would: two revisions applied client-side, their records in its own namespace, and a status.
 async fn as_the_original_left_it(bench: &Bench<'_>, name: &str) -> Result<()> {
-    let (site, cluster) = (&bench.site, bench.site.plane.cluster().await?);
+    let site = &bench.site;
     let chart = format!("oci://{}/charts/web", site.registry.host);
     let secrets = json!([{"name": "ecr-token"}, {"name": "registry-mirror-cred"}]);
     let values = format!(
@@ -22,14 +36,7 @@ async fn as_the_original_left_it(bench: &Bench<'_>, name: &str) -> Result<()> {
     for verb in ["install", "upgrade"] {
         site.helm(&[verb, name, &chart, "--plain-http", "--server-side=false", &values]).await?;
     }
-    if site.target != SYSTEM {
-        for record in cluster.search::<Secret>(Some(&site.target), "name", name).await? {
-            let ObjectMeta { name, labels, .. } = record.metadata.clone();
-            let metadata = ObjectMeta { name, labels, namespace: Some(SYSTEM.into()), ..ObjectMeta::default() };
-            cluster.create(&Secret { metadata, ..record.clone() }).await?;
-            cluster.delete(&record, DeleteParams::default()).await?;
-        }
-    }
+    move_records(bench, name, SYSTEM).await?;
     site.apply(name, json!({"packageName": "web", "config": "title: one"})).await?;
     let digest = &site.stored_bundle().await?.spec.packages[0].source.versions[0].digest;
     let source = json!({"registry": "", "repository": "web", "version": "0.1.0", "digest": digest});

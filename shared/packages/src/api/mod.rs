@@ -2,8 +2,10 @@
 
 mod bundle;
 mod controller;
+mod options;
 mod package;
 
 pub use bundle::*;
 pub use controller::*;
+pub use options::*;
 pub use package::*;

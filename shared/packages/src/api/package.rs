@@ -1,22 +1,27 @@
 use std::borrow::Cow;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A chart from the active bundle, installed as a Helm release of the same name.
+use super::{DeletionPolicy, Dependency, DriftDetection, Upgrade, ValuesReference};
+
+/// A chart from the active bundle, installed as a Helm release.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "packages.eks.amazonaws.com",
     version = "v1alpha1",
     kind = "Package",
-    doc = "A chart from the active bundle, installed as a Helm release of the same name.",
+    doc = "A chart from the active bundle, installed as a Helm release.",
     namespaced,
     status = "PackageStatus",
     derive = "Default",
     derive = "PartialEq",
     printcolumn = r#"{"name": "Package", "type": "string", "jsonPath": ".spec.packageName"}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#,
     printcolumn = r#"{"name": "CurrentVersion", "type": "string", "jsonPath": ".status.currentVersion"}"#,
     printcolumn = r#"{"name": "TargetVersion", "type": "string", "jsonPath": ".status.targetVersion"}"#,
@@ -35,6 +40,39 @@ pub struct PackageSpec {
     /// Where the release goes. It cannot change once the release exists.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub target_namespace: String,
+    /// The Helm release's name, if it is not the Package's. It cannot change once the release exists.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub release_name: String,
+    /// Values from objects in the Package's namespace. Later ones win over earlier ones, and `config` over all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_from: Vec<ValuesReference>,
+    /// Packages that must be ready before each install or upgrade. They are never created for you.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<Dependency>,
+    /// Whether the Package is ready only once its workloads are.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wait: bool,
+    /// The time for one Helm call, and again for the workloads to become ready, such as `90s` or `10m`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub timeout: String,
+    /// Whether Helm skips the chart's hooks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disable_hooks: bool,
+    /// Whether to take over an existing release of this name in `targetNamespace`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopt: bool,
+    /// Where the records of the release to adopt are, if not in `targetNamespace`. They are moved there.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub storage_namespace: String,
+    /// `Orphan` leaves the release in place when the Package is deleted. The default is `Delete`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// What happens when live objects differ from the release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift_detection: Option<DriftDetection>,
+    /// How upgrades go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Upgrade>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +97,12 @@ pub struct PackageStatus {
     /// Never filled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upgrades_available: Vec<AvailableUpgrade>,
+    /// The generation that this status is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// `Ready`, `Reconciling` and `Stalled`, of which exactly one is true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -141,5 +185,28 @@ impl JsonSchema for State {
 impl Package {
     pub fn state(&self) -> Option<&State> {
         self.status.as_ref()?.state.as_ref()
+    }
+
+    /// Whether its status says so of its present spec.
+    pub fn is_ready(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| {
+            status.observed_generation == self.metadata.generation
+                && status.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True")
+        })
+    }
+
+    pub fn has_installed(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| !status.current_version.is_empty())
+    }
+
+    pub fn release_name(&self) -> &str {
+        match self.spec.release_name.as_str() {
+            "" => self.metadata.name.as_deref().unwrap_or_default(),
+            name => name,
+        }
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.remediation.is_some())
     }
 }

@@ -1,12 +1,12 @@
 //! Bundles: their names, their signatures, and whether one may be used.
 
 use kube::ResourceExt;
-use podless_core::{Failure, Next, Settings, Step, settings::SettingError, yaml};
+use podless_core::{Condition, Failure, Next, Settings, Step, settings::SettingError, yaml};
 
 use crate::{
     CONTROLLER_VERSION, PUBLIC_KEY,
     api::{BundleState, BundleStatus, PackageBundle},
-    placement::SYSTEM_NAMESPACE,
+    placement::{MISPLACED_REMEDY, SYSTEM_NAMESPACE},
 };
 
 mod canonical;
@@ -31,6 +31,17 @@ pub enum Refusal {
     TooNew { name: String, needed: String },
     #[error("package {name} failed validation with error: {reason}")]
     Invalid { name: String, reason: String },
+}
+
+impl Refusal {
+    pub(crate) fn remedy(&self) -> &'static str {
+        match self {
+            Self::TooNew { .. } => "Activate a bundle that this CONTROLLER_VERSION satisfies, or raise that setting.",
+            Self::Invalid { .. } => {
+                "Build and sign the bundle again, with the key whose public half is EKSA_PUBLIC_KEY."
+            }
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -102,7 +113,11 @@ pub(crate) async fn step(step: &Step) -> Result<Next, Failure> {
         None => BundleState::Available,
     };
     let reason = refusal.as_ref().map(Refusal::to_string).unwrap_or_default();
-    step.report(serde_json::json!(state).as_str().unwrap_or_default(), &reason);
+    let condition = if state == BundleState::Available { Condition::Ready } else { Condition::Stalled };
+    step.report_as(condition, serde_json::json!(state).as_str().unwrap_or_default(), &reason);
+    if condition == Condition::Stalled {
+        step.advise(refusal.as_ref().map_or(MISPLACED_REMEDY, Refusal::remedy));
+    }
     if state == BundleState::Invalid {
         // A bundle's status has no room for a reason.
         cluster.warn(&bundle, "InvalidBundle", &reason).await?;

@@ -2,20 +2,17 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-use podless_core::{Failure, Next};
+use podless_core::{Failure, Next, Obstacle};
 
 use crate::{
     api::{Package, PackageStatus, State},
     placement::SYSTEM_NAMESPACE,
+    problem::{Problem, Reason, list},
     resolve::Resolved,
 };
 
 #[cfg(test)]
 mod tests;
-
-pub const RETRY: Duration = Duration::from_mins(1);
-pub const QUICK_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
 pub enum Task {
@@ -31,28 +28,41 @@ pub enum Finding {
     Misplaced,
     New,
     UpdateBegun,
-    WaitingFor(Vec<String>),
+    Waiting(Wait),
     DependenciesReady,
     Installed,
-    InstallFailed(String),
+    InstallFailed(Problem),
+    /// An upgrade failed, and the release is back at this version.
+    RolledBack(Problem, String),
     SourceChanged,
     ReleaseDiffers,
-    /// Someone else's Helm call on the release may last until then.
-    ReleaseBusy(Timestamp),
-    Unchanged,
-    /// The release is where no watch can see it, so it is looked at again after this long.
-    UnchangedFor(Duration),
+    Unchanged {
+        drift: Vec<Obstacle>,
+        /// For a release that no watch can see: when to look at it again.
+        again: Option<Duration>,
+    },
     Deleted,
     Uninstalled,
     Unrecognised,
-    /// Leaves the state as it is. The duration is the first delay of the backoff.
-    Failed(String, Duration),
+    /// Leaves the state as it is.
+    Failed(Problem),
+}
+
+/// Nothing is wrong, but something else must happen first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub reason: Reason,
+    pub detail: String,
+    pub obstacles: Vec<Obstacle>,
+    pub next: Next,
 }
 
 /// What to do for a Package that is not being deleted and resolves.
 pub fn task(package: &Package, resolved: &Resolved) -> Task {
     let stored = package.status.as_ref().map(|status| &status.source);
     let moved_on = stored != Some(&resolved.source());
+    let acted_on = package.status.as_ref().and_then(|status| status.spec.as_ref());
+    let needs_others = acted_on.map_or(&[][..], |spec| &spec.depends_on) != package.spec.depends_on;
     match package.state() {
         None | Some(State::Initializing) => Task::Conclude(Finding::New),
         Some(State::Updating) => Task::Conclude(Finding::UpdateBegun),
@@ -61,8 +71,9 @@ pub fn task(package: &Package, resolved: &Resolved) -> Task {
         Some(State::Installing) if moved_on && !resolved.version.dependencies.is_empty() => {
             Task::Conclude(Finding::SourceChanged)
         }
-        Some(State::Installing) => Task::Install,
         Some(State::Installed) if moved_on => Task::Conclude(Finding::SourceChanged),
+        Some(State::Installing | State::Installed) if needs_others => Task::Conclude(Finding::ReleaseDiffers),
+        Some(State::Installing) => Task::Install,
         Some(State::Installed) => Task::Compare,
         Some(State::Uninstalling | State::Unknown | State::Other(_)) => Task::Conclude(Finding::Unrecognised),
     }
@@ -85,15 +96,17 @@ pub fn advance(
     if finding.takes_snapshot() {
         status.spec = Some(package.spec.clone());
     }
-    if finding == Finding::Installed {
-        status.current_version.clone_from(&status.source.version);
+    match &finding {
+        Finding::Installed => status.current_version.clone_from(&status.source.version),
+        Finding::RolledBack(_, version) => status.current_version.clone_from(version),
+        _ => {}
     }
 
     // An old error goes as soon as a step succeeds.
     let kept = if status.detail == notice { notice } else { "" };
-    let fail = |detail: String, retry| {
-        let failure = Failure::new(detail).retry_in(retry);
-        (None, failure.to_string(), Err(failure))
+    let fail = |state, problem: Problem| {
+        let failure = problem.failure();
+        (state, failure.to_string(), Err(failure))
     };
     let (state, detail, result) = match finding {
         Finding::Misplaced => (
@@ -102,24 +115,21 @@ pub fn advance(
             Ok(Next::Settled),
         ),
         Finding::New | Finding::UpdateBegun => (Some(State::InstallingDependencies), kept.into(), Ok(Next::Now)),
-        Finding::WaitingFor(names) => {
-            (None, format!("Waiting for dependencies: {}", names.join(", ")), Ok(Next::Settled))
-        }
+        Finding::Waiting(wait) => (None, wait.detail, Ok(wait.next)),
         Finding::DependenciesReady => (Some(State::Installing), String::new(), Ok(Next::Now)),
         Finding::Installed => (Some(State::Installed), notice.into(), Ok(Next::Now)),
         Finding::SourceChanged | Finding::ReleaseDiffers => (Some(State::Updating), kept.into(), Ok(Next::Now)),
-        Finding::ReleaseBusy(until) => {
-            (None, "Waiting for another Helm operation on the release".into(), Ok(Next::At(until)))
+        Finding::Unchanged { drift, again } => {
+            let detail = if drift.is_empty() { notice.into() } else { format!("Drifted: {}", list(&drift)) };
+            (None, detail, Ok(again.map_or(Next::Settled, Next::After)))
         }
-        Finding::Unchanged => (None, notice.into(), Ok(Next::Settled)),
-        Finding::UnchangedFor(interval) => (None, notice.into(), Ok(Next::After(interval))),
         Finding::Deleted => (Some(State::Uninstalling), String::new(), Ok(Next::Now)),
         Finding::Uninstalled => (None, String::new(), Ok(Next::Settled)),
         Finding::Unrecognised => {
             (None, format!("Unknown state: {}", package.state().map_or("", State::as_str)), Ok(Next::Settled))
         }
-        Finding::InstallFailed(detail) => fail(detail, RETRY),
-        Finding::Failed(detail, retry) => fail(detail, retry),
+        Finding::InstallFailed(problem) | Finding::Failed(problem) => fail(None, problem),
+        Finding::RolledBack(problem, _) => fail(Some(State::Installing), problem),
     };
     status.state = state.or(status.state);
     status.detail = detail;
@@ -130,7 +140,12 @@ impl Finding {
     fn stores_source(&self) -> bool {
         matches!(
             self,
-            Self::New | Self::DependenciesReady | Self::Installed | Self::InstallFailed(_) | Self::SourceChanged
+            Self::New
+                | Self::DependenciesReady
+                | Self::Installed
+                | Self::InstallFailed(_)
+                | Self::RolledBack(..)
+                | Self::SourceChanged
         )
     }
 

@@ -1,6 +1,8 @@
 use super::*;
 use crate::fixtures::{catalogue, package};
 
+const UNCHANGED: Finding = Finding::Unchanged { drift: Vec::new(), again: None };
+
 /// Advances a Package whose last step left the detail `old error`.
 fn after(state: &str, notice: &str, finding: Finding) -> (PackageStatus, Result<Next, Failure>) {
     let catalogue = catalogue(&[("web", &[])]);
@@ -34,10 +36,25 @@ fn each_state_has_one_task() {
 }
 
 #[test]
+fn an_edit_of_depends_on_has_the_dependencies_checked_again() {
+    let catalogue = catalogue(&[("web", &[])]);
+    for state in ["installing", "installed"] {
+        let mut package = package(&catalogue, "web", state);
+        package.spec.depends_on.push(crate::api::Dependency { name: "db".into() });
+        let resolved = catalogue.resolve(&package.spec).unwrap();
+        assert_eq!(task(&package, &resolved), Task::Conclude(Finding::ReleaseDiffers));
+        package.status.get_or_insert_default().spec = Some(package.spec.clone());
+        assert!(matches!(task(&package, &resolved), Task::Install | Task::Compare));
+    }
+}
+
+#[test]
 fn each_finding_has_one_status() {
     use Finding::*;
     let (now, settled) = (Ok(Next::Now), Ok(Next::Settled));
-    let waiting = WaitingFor(vec!["a".into(), "b".into()]);
+    let detail = "Waiting for dependencies: a, b".into();
+    let waiting =
+        Waiting(Wait { reason: Reason::DependencyNotReady, detail, obstacles: Vec::new(), next: Next::Settled });
     for (before, finding, state, detail, source, snapshot, next) in [
         ("", New, "installing dependencies", "", true, true, &now),
         ("updating", UpdateBegun, "installing dependencies", "", false, false, &now),
@@ -54,7 +71,7 @@ fn each_finding_has_one_status() {
         ("installing", Installed, "installed", "", true, true, &now),
         ("installed", SourceChanged, "updating", "", true, false, &now),
         ("installed", ReleaseDiffers, "updating", "", false, true, &now),
-        ("installed", Unchanged, "installed", "", false, false, &settled),
+        ("installed", UNCHANGED, "installed", "", false, false, &settled),
         ("installed", Deleted, "uninstalling", "", false, false, &now),
         ("uninstalling", Uninstalled, "uninstalling", "", false, false, &settled),
     ] {
@@ -74,7 +91,8 @@ fn each_finding_has_one_status() {
 
 #[test]
 fn scenario_06_a_failed_install_keeps_the_state_and_stores_the_source() {
-    let (status, result) = after("installing", "", Finding::InstallFailed("boom".into()));
+    let (status, result) =
+        after("installing", "", Finding::InstallFailed(Problem::new(Reason::ReleaseFailed, "boom".into())));
     assert_eq!(
         (status.state, &*status.detail, &*status.source.digest),
         (Some(State::Installing), "boom", "sha256:web-0.1.0")
@@ -91,5 +109,5 @@ fn scenario_11_an_unrecognised_state_is_named_and_left() {
 
 #[test]
 fn recovery_brings_the_notice_back() {
-    assert_eq!(after("installed", "Move", Finding::Unchanged).0.detail, "Move");
+    assert_eq!(after("installed", "Move", UNCHANGED).0.detail, "Move");
 }

@@ -2,13 +2,14 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ObjectMeta};
 use podless_core::Cluster;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use super::{ReleaseError, Revision, STATUS_LABEL};
+use super::{Labels, ReleaseError, Revision, STATUS_LABEL};
 use crate::{
+    chart::Identity,
     packed::{pack, unpack},
     schema::Schema,
     values::Values,
@@ -16,11 +17,15 @@ use crate::{
 
 const DATA_KEY: &str = "release";
 
-/// The values that a revision was given, and its chart's schema.
+/// What a revision was made from, and what it rendered.
 pub struct Content {
     pub namespace: String,
     pub values: Values,
     pub schema: Schema,
+    pub chart: Identity,
+    pub manifest: String,
+    /// The manifest of the hook at which Helm stopped, if it did.
+    pub stuck_hook: Option<String>,
 }
 
 impl Revision {
@@ -31,22 +36,37 @@ impl Revision {
             namespace: String,
             config: Option<Values>,
             chart: Chart,
+            #[serde(default)]
+            manifest: String,
+            hooks: Option<Vec<Value>>,
         }
         #[derive(Deserialize)]
         struct Chart {
             schema: Option<String>,
+            metadata: Option<Identity>,
         }
         let release: Release = decode(&self.secret(cluster).await?)?;
         let schema = release.chart.schema.and_then(|schema| BASE64_STANDARD.decode(schema).ok()).unwrap_or_default();
+        let is_stuck =
+            |hook: &&Value| matches!(hook["last_run"]["phase"].as_str(), Some("Running" | "Failed" | "Unknown"));
         Ok(Content {
+            stuck_hook: release
+                .hooks
+                .iter()
+                .flatten()
+                .find(is_stuck)
+                .and_then(|hook| hook["manifest"].as_str())
+                .map(str::to_owned),
+            chart: release.chart.metadata.unwrap_or_default(),
+            manifest: release.manifest,
             namespace: release.namespace,
             values: release.config.unwrap_or_default(),
             schema: Schema::from_json(&schema),
         })
     }
 
-    /// Does what Helm would have done, had it not been stopped.
-    pub async fn mark_failed(&self, cluster: &Cluster) -> Result<(), ReleaseError> {
+    /// Does what Helm would have done, had it seen the failure.
+    pub async fn mark_failed(&self, cluster: &Cluster, why: &str) -> Result<(), ReleaseError> {
         let mut secret = self.secret(cluster).await?;
         if secret.metadata.resource_version != self.0.metadata.resource_version {
             return Err(ReleaseError::Vanished);
@@ -55,13 +75,26 @@ impl Revision {
         let mut release: Map<String, Value> = decode(&secret)?;
         let info = release.get_mut("info").and_then(Value::as_object_mut).ok_or_else(unreadable)?;
         info.insert("status".into(), json!("failed"));
-        info.insert("description".into(), json!("Interrupted; marked as failed by podless"));
+        info.insert("description".into(), json!(format!("{why}; marked as failed by podless")));
         let packed = pack(Value::Object(release).to_string().as_bytes()).map_err(|_| unreadable())?;
         let edit = |secret: &mut Secret| {
             secret.labels_mut().insert(STATUS_LABEL.into(), "failed".into());
             secret.data.get_or_insert_default().insert(DATA_KEY.into(), ByteString(packed.into_bytes()));
         };
         Ok(cluster.update(&mut secret, edit).await?)
+    }
+
+    /// Leaves a record of the same name as it is.
+    pub(super) async fn copy_to(&self, cluster: &Cluster, namespace: &str, added: Labels) -> Result<(), ReleaseError> {
+        let secret = self.secret(cluster).await?;
+        let labels = Some(secret.labels().clone().into_iter().chain(added).collect());
+        let metadata = ObjectMeta {
+            name: Some(secret.name_any()),
+            namespace: Some(namespace.into()),
+            labels,
+            ..ObjectMeta::default()
+        };
+        Ok(cluster.ensure(&Secret { metadata, ..secret }).await?)
     }
 
     pub(super) async fn secret(&self, cluster: &Cluster) -> Result<Secret, ReleaseError> {

@@ -3,13 +3,10 @@
 //! Only records move. Helm is not run, and no workload is touched.
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::{
-    ResourceExt,
-    api::{ObjectMeta, PartialObjectMeta},
-};
+use kube::{ResourceExt, api::PartialObjectMeta};
 use podless_core::{Cluster, cluster::is_dns_label};
 
-use super::{CHART_LABEL, History, NAMESPACE_LABEL, ReleaseError, UID_LABEL, chart_label};
+use super::{History, ReleaseError, UID_LABEL};
 use crate::{
     api::{Package, State},
     placement::SYSTEM_NAMESPACE,
@@ -33,7 +30,7 @@ pub async fn take_over(cluster: &Cluster, package: &Package) -> Result<Option<St
     if !in_place {
         if cluster.get::<PartialObjectMeta<Namespace>>("", &namespace).await?.is_none() {
             // The records have outlived their release.
-            old.prune(cluster, 0).await?;
+            old.delete(cluster).await?;
             return Ok(None);
         }
         History::read(cluster, &namespace, &package.name_any()).await?.check_owner(package)?;
@@ -42,23 +39,15 @@ pub async fn take_over(cluster: &Cluster, package: &Package) -> Result<Option<St
     let up_to_date = status.state == Some(State::Installed) && status.current_version == status.source.version;
     // The newest goes last in both loops, since it is what a repeated run goes by.
     for revision in &old.revisions {
-        let mut secret = revision.secret(cluster).await?;
-        let mut labels = secret.labels().clone();
-        labels.insert(UID_LABEL.into(), package.uid().unwrap_or_default());
-        labels.insert(NAMESPACE_LABEL.into(), package.namespace().unwrap_or_default());
-        if up_to_date && revision.number() == newest.number() {
-            labels.insert(CHART_LABEL.into(), chart_label(&status.source.digest, revision.number()));
-        }
+        let added = old.adoption_labels(revision, package, up_to_date.then_some(&status.source.digest));
         if in_place {
-            cluster.update(&mut secret, |secret| secret.metadata.labels = Some(labels)).await?;
+            revision.relabel(cluster, |labels| labels.extend(added)).await?;
         } else {
-            let (name, namespace) = (secret.metadata.name.clone(), Some(namespace.clone()));
-            let metadata = ObjectMeta { name, namespace, labels: Some(labels), ..ObjectMeta::default() };
-            cluster.ensure(&Secret { metadata, ..secret }).await?;
+            revision.copy_to(cluster, &namespace, added).await?;
         }
     }
     if !in_place {
-        old.prune(cluster, 0).await?;
+        old.delete(cluster).await?;
     }
     cluster.forget::<Secret>();
     Ok(Some(namespace))

@@ -1,7 +1,7 @@
 //! One step for one bundle controller: fetch the newest bundle for its cluster, and say whether it is the active one.
 
 use kube::{ResourceExt, api::PartialObjectMeta};
-use podless_core::{Cluster, Failure, Next, Step, text::describe};
+use podless_core::{Cluster, Condition, Failure, Next, Step, text::describe};
 
 use crate::{
     Packages,
@@ -9,8 +9,10 @@ use crate::{
     anywhere::Anywhere,
     api::{ControllerState, ControllerStatus, PackageBundle, PackageBundleController},
     bundle::{self, BundleName, Minor, Trust},
+    conditions::Standing,
     error::Error,
-    placement::SYSTEM_NAMESPACE,
+    placement::{MISPLACED_REMEDY, SYSTEM_NAMESPACE},
+    problem::{Problem, Reason},
     registry::{Access, Address},
     target::Target,
 };
@@ -49,27 +51,40 @@ pub async fn step(packages: &Packages, step: &Step) -> Result<Next, Failure> {
     // Only a step that succeeds takes a snapshot.
     let failed = |state, error: Error| {
         let failure = machine::failure(&spec, old.spec.is_some(), &error.detail());
-        (ControllerStatus { state, detail: failure.to_string(), ..old.clone() }, Err(failure))
+        (
+            ControllerStatus { state, detail: failure.to_string(), ..old.clone() },
+            Err(failure),
+            Standing::failing(&Problem::from(&error), step.failures),
+        )
     };
 
-    let (status, result) = if object.namespace == SYSTEM_NAMESPACE {
+    let (status, result, standing) = if object.namespace == SYSTEM_NAMESPACE {
         match (Sync { packages, step, hub, controller: &controller }).run().await {
             Ok(Outcome::Activate(latest)) => {
                 hub.update(&mut controller, |controller| controller.spec.active_bundle = latest).await?;
                 return Ok(Next::Now);
             }
-            Ok(Outcome::Connected) => (in_order((ControllerState::Active, String::new())), Ok(Next::Now)),
+            Ok(Outcome::Connected) => (
+                in_order((ControllerState::Active, String::new())),
+                Ok(Next::Now),
+                Standing::new(Condition::Working, Reason::Progressing),
+            ),
             Ok(Outcome::Healthy { latest }) => (
                 in_order(machine::standing(&spec.active_bundle, latest.as_deref())),
                 Ok(Next::After(machine::interval(&spec))),
+                Standing::new(Condition::Ready, Reason::Succeeded),
             ),
             Err(Trouble::Disconnected(error)) => failed(Some(ControllerState::Disconnected), error),
             Err(Trouble::Other(error)) => failed(old.state, error),
         }
     } else {
-        (ControllerStatus { state: Some(ControllerState::Ignored), ..old.clone() }, Ok(Next::Settled))
+        (
+            ControllerStatus { state: Some(ControllerState::Ignored), ..old.clone() },
+            Ok(Next::Settled),
+            Standing::stalled(Reason::InvalidSpec, MISPLACED_REMEDY),
+        )
     };
-    step.report(serde_json::json!(status.state).as_str().unwrap_or_default(), &status.detail);
+    standing.report(step, serde_json::json!(status.state).as_str().unwrap_or_default(), &status.detail);
     let saved = hub.update_status(&mut controller, |controller| controller.status = Some(status)).await;
     result.and_then(|next| Ok(saved.map(|()| next)?))
 }

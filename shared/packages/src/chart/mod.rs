@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use crate::{packed::read_at_most, registry::RegistryError, schema::Schema, values::type_of};
 
+pub(crate) mod crds;
+
 /// Helm's own limits, for the whole chart and for one file.
 const UNPACKED_LIMIT: u64 = 100 << 20;
 const FILE_LIMIT: u64 = 5 << 20;
@@ -21,6 +23,8 @@ pub enum ChartError {
     Archive(#[from] io::Error),
     #[error("its values.yaml cannot be read, so set spec.targetNamespace")]
     Defaults(#[from] yaml::YamlError),
+    #[error("a {file} in it cannot be read")]
+    File { file: &'static str, source: yaml::YamlError },
     #[error("defaultNamespace in its values.yaml must be a string, not {0}")]
     DefaultNamespace(&'static str),
 }
@@ -33,20 +37,42 @@ pub struct Chart {
     defaults: Vec<u8>,
 }
 
+/// What `Chart.yaml` and a release record both say of a chart.
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(default)]
+pub(crate) struct Identity {
+    pub name: String,
+    pub version: String,
+}
+
 impl Chart {
     pub fn read(archive: Vec<u8>) -> Result<Self, ChartError> {
         let (mut schema, mut metadata, mut defaults) = (Schema::default(), Vec::new(), Vec::new());
-        for entry in tar::Archive::new(GzDecoder::new(&*archive).take(UNPACKED_LIMIT)).entries()? {
-            let entry = entry?;
-            // The first component is the chart's own folder, so a subchart's files do not match.
-            match entry.path()?.components().skip(1).collect::<std::path::PathBuf>().to_str() {
-                Some("values.schema.json") => schema = Schema::from_json(&read_at_most(entry, FILE_LIMIT)?),
-                Some("values.yaml") => defaults = read_at_most(entry, FILE_LIMIT)?,
-                Some("Chart.yaml") => metadata = read_at_most(entry, FILE_LIMIT)?,
-                _ => {}
-            }
-        }
+        let wanted = |path: &str| matches!(path, "values.schema.json" | "values.yaml" | "Chart.yaml");
+        each_file(&archive, wanted, |path, content| match path {
+            "values.yaml" => defaults = content,
+            "Chart.yaml" => metadata = content,
+            _ => schema = Schema::from_json(&content),
+        })?;
         Ok(Self { archive, schema, metadata, defaults })
+    }
+
+    pub(crate) fn identity(&self) -> Result<Identity, ChartError> {
+        let parsed = yaml::parse_lenient(&String::from_utf8_lossy(&self.metadata));
+        parsed.map_err(|source| ChartError::File { file: "Chart.yaml", source })
+    }
+
+    /// Shows `see` the path and the text of each file, packed subcharts' included, as far as they can be read.
+    pub(crate) fn each_text(&self, mut see: impl FnMut(&str)) {
+        let mut packed = Vec::new();
+        let mut visit = |path: &str, content: Vec<u8>, packed: &mut Vec<_>| match String::from_utf8(content) {
+            Ok(text) => [path, &text].into_iter().for_each(&mut see),
+            Err(binary) => packed.push(binary.into_bytes()),
+        };
+        let _ = each_file(&self.archive, |_| true, |path, content| visit(path, content, &mut packed));
+        for archive in packed {
+            let _ = each_file(&archive, |_| true, |path, content| visit(path, content, &mut Vec::new()));
+        }
     }
 
     /// What a bundle's entry for this chart should give as its `schema`.
@@ -72,6 +98,18 @@ impl Chart {
             Some(other) => Err(ChartError::DefaultNamespace(type_of(&other))),
         }
     }
+}
+
+/// Paths are within the chart's own folder.
+fn each_file(archive: &[u8], wanted: impl Fn(&str) -> bool, mut see: impl FnMut(&str, Vec<u8>)) -> io::Result<()> {
+    for entry in tar::Archive::new(GzDecoder::new(archive).take(UNPACKED_LIMIT)).entries()? {
+        let entry = entry?;
+        let path: std::path::PathBuf = entry.path()?.components().skip(1).collect();
+        if let Some(path) = path.to_str().filter(|path| wanted(path)) {
+            see(path, read_at_most(entry, FILE_LIMIT)?);
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Which dependencies a Package still waits for, and which of them must be created.
 
 use kube::{ResourceExt, api::ObjectMeta};
-use podless_core::graph::find_cycle;
+use podless_core::{ObjectRef, Obstacle, graph::find_cycle};
 use serde_json::json;
 
 use crate::{
@@ -12,10 +12,16 @@ use crate::{
     values::{Config, SOURCE_REGISTRY},
 };
 
+pub mod order;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
-    /// Entry names, in listed order.
+    /// Entry names in listed order, and then those of `spec.dependsOn`.
     pub unmet: Vec<String>,
+    /// The Packages that could meet them.
+    pub obstacles: Vec<Obstacle>,
+    /// Whether one of those does not exist, and is not ours to create.
+    pub is_incomplete: bool,
     pub create: Vec<Package>,
 }
 
@@ -50,22 +56,43 @@ pub fn needed<'a>(package: &Package, resolved: &Resolved, catalogue: &'a Catalog
 
 /// `neighbours` are the Packages of the parent's namespace.
 pub fn plan(parent: &Package, needed: &[&Entry], neighbours: &[Package], catalogue: &Catalogue) -> Result<Plan, Error> {
+    order::check_cycle(parent, neighbours)?;
     let mut plan = Plan::default();
     for entry in needed {
-        let mut candidates = neighbours.iter().filter(|other| entry.is_called(&other.spec.package_name)).peekable();
-        if candidates.peek().is_none() {
+        let candidates: Vec<_> = neighbours.iter().filter(|other| entry.is_called(&other.spec.package_name)).collect();
+        if candidates.is_empty() {
             let dependency = new_package(parent, entry)?;
             if let Some(other) = neighbours.iter().find(|other| other.metadata.name == dependency.metadata.name) {
                 let cause = format!("a Package of that name exists, and installs {}", other.spec.package_name);
                 return Err(Error::CreatingDependency { name: dependency.name_any(), cause });
             }
+            plan.obstacles.push(obstacle(parent, &dependency.name_any(), ""));
             plan.create.push(dependency);
         }
-        if !candidates.any(|candidate| is_ready(candidate, catalogue)) {
+        if !candidates.iter().any(|candidate| is_ready(candidate, catalogue)) {
             plan.unmet.push(entry.name.clone());
+            plan.obstacles.extend(candidates.iter().map(|candidate| obstacle(parent, &candidate.name_any(), "")));
         }
     }
+    for name in parent.spec.depends_on.iter().map(|dependency| &dependency.name) {
+        let named = |package: &&Package| package.metadata.name.as_ref() == Some(name);
+        let found = neighbours.iter().chain(&plan.create).find(named);
+        if found.is_some_and(|found| found.is_ready() && is_ready(found, catalogue)) || plan.unmet.contains(name) {
+            continue;
+        }
+        plan.is_incomplete |= found.is_none();
+        plan.obstacles.push(obstacle(parent, name, if found.is_none() { "it does not exist" } else { "" }));
+        plan.unmet.push(name.clone());
+    }
     Ok(plan)
+}
+
+/// The Package of that name beside `package`.
+pub fn obstacle(package: &Package, name: &str, problem: &str) -> Obstacle {
+    Obstacle {
+        object: ObjectRef::new("Package", &package.namespace().unwrap_or_default(), name),
+        problem: problem.into(),
+    }
 }
 
 /// After a bundle switch, a Package that is still on its old version is not ready.
@@ -73,6 +100,7 @@ fn is_ready(package: &Package, catalogue: &Catalogue) -> bool {
     let wanted = catalogue.resolve(&package.spec).ok().map(|resolved| resolved.source());
     package.metadata.deletion_timestamp.is_none()
         && package.state() == Some(&State::Installed)
+        && (!package.spec.wait || package.is_ready())
         && package.status.as_ref().map(|status| &status.source) == wanted.as_ref()
 }
 
@@ -91,9 +119,9 @@ fn new_package(parent: &Package, entry: &Entry) -> Result<Package, Error> {
         },
         spec: PackageSpec {
             package_name: entry.name.clone(),
-            package_version: String::new(),
             config: registry.map(|registry| format!("{SOURCE_REGISTRY}: {registry}\n")).unwrap_or_default(),
             target_namespace: parent.spec.target_namespace.clone(),
+            ..PackageSpec::default()
         },
         status: None,
     })

@@ -5,7 +5,11 @@ use std::fmt::Write;
 use podless_core::yaml;
 use serde_json::{Map, Value, json};
 
-use crate::schema::Schema;
+use crate::{mask::Secrets, schema::Schema};
+
+mod sources;
+
+pub use sources::{SourceError, watches};
 
 pub const SOURCE_REGISTRY: &str = "sourceRegistry";
 const PULL_SECRETS: &str = "imagePullSecrets";
@@ -22,35 +26,39 @@ pub enum ConfigError {
     SourceRegistry(&'static str),
 }
 
-/// A Package's `spec.config`, parsed.
-pub struct Config(Values);
+/// The values that a Package gives.
+pub struct Config {
+    given: Values,
+    /// Present if any Secret was read.
+    pub secrets: Option<Secrets>,
+}
 
 impl Config {
+    /// From `spec.config` alone.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let mut values = match yaml::parse(text)? {
-            Value::Null => Values::new(),
-            Value::Object(values) => values,
-            other => return Err(ConfigError::NotAMapping(type_of(&other))),
-        };
+        Self::new(parse_mapping(text)?)
+    }
+
+    fn new(mut values: Values) -> Result<Self, ConfigError> {
         match values.get(SOURCE_REGISTRY) {
             Some(Value::String(registry)) if !registry.is_empty() => {}
             None | Some(Value::Null | Value::String(_)) => drop(values.remove(SOURCE_REGISTRY)),
             Some(other) => return Err(ConfigError::SourceRegistry(type_of(other))),
         }
-        Ok(Self(values))
+        Ok(Self { given: values, secrets: None })
     }
 
     pub fn as_given(&self) -> &Values {
-        &self.0
+        &self.given
     }
 
     pub fn source_registry(&self) -> Option<&str> {
-        self.0.get(SOURCE_REGISTRY)?.as_str()
+        self.given.get(SOURCE_REGISTRY)?.as_str()
     }
 
     /// The config, plus each of our own values that it does not set and the chart's schema allows.
     pub fn values(&self, schema: &Schema, image_registry: &str, pull_secrets: bool) -> Values {
-        let mut values = self.0.clone();
+        let mut values = self.given.clone();
         let ours =
             [(SOURCE_REGISTRY, Some(json!(image_registry))), (PULL_SECRETS, pull_secrets.then(injected_pull_secrets))];
         for (name, value) in ours {
@@ -65,6 +73,29 @@ impl Config {
     pub fn matches(&self, stored: &Values, schema: &Schema, image_registry: &str) -> bool {
         let injected = stored.get(PULL_SECRETS) == Some(&injected_pull_secrets());
         same_fields(&self.values(schema, image_registry, injected), stored)
+    }
+
+    /// Whether a release has these values and none of our own.
+    pub fn matches_as_given(&self, stored: &Values) -> bool {
+        same_fields(&self.given, stored)
+    }
+}
+
+fn parse_mapping(text: &str) -> Result<Values, ConfigError> {
+    match yaml::parse(text)? {
+        Value::Null => Ok(Values::new()),
+        Value::Object(values) => Ok(values),
+        other => Err(ConfigError::NotAMapping(type_of(&other))),
+    }
+}
+
+/// As Helm merges its values files: mappings are merged, and anything else replaces what was there.
+pub fn merge(base: &mut Values, over: Values) {
+    for (name, value) in over {
+        match (base.get_mut(&name), value) {
+            (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
+            (_, value) => drop(base.insert(name, value)),
+        }
     }
 }
 
@@ -119,7 +150,7 @@ mod tests {
     #[test]
     fn an_empty_config_is_no_values() {
         for text in ["", "\n", "# nothing yet\n", "---\n", "null", "{}", "sourceRegistry: ''", "sourceRegistry:"] {
-            assert_eq!(Config::parse(text).unwrap().0, Values::new(), "{text:?}");
+            assert_eq!(Config::parse(text).unwrap().given, Values::new(), "{text:?}");
         }
     }
 

@@ -1,0 +1,149 @@
+//! `spec.valuesFrom`: values from Secrets and `ConfigMaps`, merged in order under `spec.config`.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+use podless_core::{Cluster, ClusterError, ObjectRef, Watch, yaml};
+use serde_json::{Value, json};
+
+use super::{Config, Values, merge, parse_mapping, type_of};
+use crate::{
+    api::{Package, ValuesKind, ValuesReference},
+    error::Error,
+    mask::Secrets,
+    placement::SYSTEM_NAMESPACE,
+};
+
+const DEFAULT_KEY: &str = "values.yaml";
+const MAX_DEPTH: usize = 64;
+
+/// None of these quotes the object's content.
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    #[error("it does not exist")]
+    Missing,
+    #[error("it has no key {0:?}")]
+    NoKey(String),
+    #[error("key {0:?} is not UTF-8 text")]
+    NotText(String),
+    #[error("key {key:?} is not valid YAML{}", line.map(|line| format!(" at line {line}")).unwrap_or_default())]
+    Syntax { key: String, line: Option<u64> },
+    #[error("key {0:?} must be a YAML mapping of names to values, not {1}; for a single value, set targetPath")]
+    NotAMapping(String, &'static str),
+    #[error("targetPath {0:?} must be names joined by dots, with no list index")]
+    Path(String),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+}
+
+pub fn watches() -> [Watch; 2] {
+    [Watch::referenced::<Secret>(SYSTEM_NAMESPACE), Watch::referenced::<ConfigMap>(SYSTEM_NAMESPACE)]
+}
+
+impl Config {
+    /// The objects that it reads become the step's inputs.
+    pub async fn read(hub: &Cluster, package: &Package) -> Result<Self, Error> {
+        let own = parse_mapping(&package.spec.config)?;
+        let (namespace, mut values, mut secrets) = (package.namespace().unwrap_or_default(), Values::new(), None);
+        for reference in &package.spec.values_from {
+            let object = ObjectRef::new(reference.kind.as_str(), &namespace, &reference.name);
+            let layer = match content(hub, &namespace, reference).await {
+                Err(SourceError::Missing) if reference.optional => continue,
+                content => content.and_then(|content| layer(reference, &content)),
+            };
+            let layer = layer.map_err(|source| Error::Values { object: object.into(), source })?;
+            if reference.kind == ValuesKind::Secret {
+                secrets.get_or_insert_with(Secrets::default).add(&layer);
+            }
+            merge(&mut values, layer);
+        }
+        merge(&mut values, own);
+        Ok(Self { secrets, ..Self::new(values)? })
+    }
+}
+
+fn key(reference: &ValuesReference) -> &str {
+    if reference.values_key.is_empty() { DEFAULT_KEY } else { &reference.values_key }
+}
+
+async fn content(hub: &Cluster, namespace: &str, reference: &ValuesReference) -> Result<Vec<u8>, SourceError> {
+    let (key, name) = (key(reference), &reference.name);
+    let (text, binary) = match reference.kind {
+        ValuesKind::Secret => (None, hub.follow::<Secret>(namespace, name).await?.ok_or(SourceError::Missing)?.data),
+        ValuesKind::ConfigMap => {
+            let map = hub.follow::<ConfigMap>(namespace, name).await?.ok_or(SourceError::Missing)?;
+            (map.data, map.binary_data)
+        }
+    };
+    let text = text.and_then(|mut text| text.remove(key)).map(String::into_bytes);
+    text.or_else(|| Some(binary?.remove(key)?.0)).ok_or_else(|| SourceError::NoKey(key.into()))
+}
+
+/// The values that one key's content amounts to.
+fn layer(reference: &ValuesReference, content: &[u8]) -> Result<Values, SourceError> {
+    let key = || key(reference).to_owned();
+    let text = str::from_utf8(content).map_err(|_| SourceError::NotText(key()))?;
+    let value = if reference.target_path.is_empty() {
+        yaml::parse(text).map_err(|error| SourceError::Syntax { key: key(), line: error.line })?
+    } else {
+        let path = names(&reference.target_path).ok_or_else(|| SourceError::Path(reference.target_path.clone()))?;
+        path.into_iter().rev().fold(json!(text), |value, name| json!({name: value}))
+    };
+    match value {
+        Value::Null => Ok(Values::new()),
+        Value::Object(values) => Ok(values),
+        other => Err(SourceError::NotAMapping(key(), type_of(&other))),
+    }
+}
+
+/// A backslash makes the next character part of the name, as in Helm's `--set`.
+fn names(path: &str) -> Option<Vec<String>> {
+    let (mut names, mut characters) = (vec![String::new()], path.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            '.' => names.push(String::new()),
+            '[' => return None,
+            '\\' => names.last_mut()?.push(characters.next()?),
+            plain => names.last_mut()?.push(plain),
+        }
+    }
+    (names.len() <= MAX_DEPTH && !names.contains(&String::new())).then_some(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(path: &str, content: &[u8]) -> Result<Value, String> {
+        let reference = serde_json::from_value(json!({"kind": "Secret", "name": "s", "targetPath": path})).unwrap();
+        layer(&reference, content).map(Value::Object).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_key_is_a_mapping_or_one_string() {
+        for (path, content, expected) in [
+            ("", "a: {b: yes}", json!({"a": {"b": true}})),
+            ("", "\u{feff}a: 1\r\nb: |\r\n  text\r\n", json!({"a": 1, "b": "text\n"})),
+            ("", "# nothing yet", json!({})),
+            ("a.b", "0123", json!({"a": {"b": "0123"}})),
+            (r"notes.example\.com/x", "{a,b}=c\n", json!({"notes": {"example.com/x": "{a,b}=c\n"}})),
+        ] {
+            assert_eq!(read(path, content.as_bytes()), Ok(expected), "{path} {content}");
+        }
+    }
+
+    #[test]
+    fn a_bad_key_is_explained_and_never_quoted() {
+        for (path, content, cause) in [
+            ("", &b"a: 1\nb: *hunter2"[..], "is not valid YAML at line 2"),
+            ("", b"hunter2: 1\nhunter2: 2", "is not valid YAML at line 2"),
+            ("", b"hunter2", "not a string; for a single value, set targetPath"),
+            ("a", b"hunter2\xff", "is not UTF-8 text"),
+            ("a..b", b"hunter2", "names joined by dots"),
+            ("a[0]", b"hunter2", "no list index"),
+            ("a\\", b"hunter2", "names joined by dots"),
+        ] {
+            let error = read(path, content).unwrap_err();
+            assert!(error.contains(cause) && !error.contains("hunter"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,56 @@
+use kube::api::ListParams;
+use podless_core::{Condition, Next};
+use podless_packages::api::State;
+use podless_testbed::{ControlPlane, Result};
+use serde_json::{Value, json};
+
+use crate::{Bench, web};
+
+fn after(name: &str) -> Value {
+    json!({"packageName": "web", "dependsOn": [{"name": name}]})
+}
+
+pub async fn depends_on_waits_and_creates_nothing(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::new(plane, &[web()]).await?;
+    bench.site.apply("app", after("web")).await?;
+    assert!(bench.settle("app").await?.next.is_err());
+    bench.expect("app", &State::InstallingDependencies, "Waiting for dependencies: web").await?;
+    bench.expect_report("app", Condition::Working, &["Package/web: it does not exist"]).await?;
+    assert_eq!(bench.site.packages().list(&ListParams::default()).await?.items.len(), 1);
+
+    bench.prepare("web", json!({})).await?;
+    assert_eq!(bench.step("app").await?.next, Ok(Next::Settled));
+    bench.expect_report("app", Condition::Working, &["Package/web: "]).await?;
+    for message in bench.step("web").await?.published {
+        bench.stepper.handle(&message).await?;
+    }
+    bench.expect("app", &State::Installing, "").await?;
+    bench.settle("app").await?;
+
+    bench.site.delete("web").await?;
+    bench.settle("web").await?;
+    bench.expect("web", &State::Uninstalling, "Waiting for dependants: app").await?;
+    bench.install("app", json!({"packageName": "web"})).await?;
+    assert_eq!(bench.step("web").await?.next, Ok(Next::Gone));
+    assert_eq!((bench.site.releases().await?, bench.site.revisions("app").await?.len()), (vec!["app".into()], 1));
+    Ok(())
+}
+
+pub async fn a_cycle_is_reported_and_can_be_deleted(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::installed(plane, json!({})).await?;
+    bench.install("app", after("web")).await?;
+    bench.site.apply("web", after("app")).await?;
+    assert!(bench.settle("web").await?.retries_in(60));
+    bench.expect("web", &State::InstallingDependencies, "dependency cycle among Packages: web -> app -> web").await?;
+    bench.expect_report("web", Condition::Stalled, &[]).await?;
+    assert_eq!(bench.condition("web").await?, "Stalled/DependencyCycle");
+
+    for name in ["web", "app"] {
+        bench.site.delete(name).await?;
+    }
+    for name in ["web", "app"] {
+        assert_eq!(bench.settle(name).await?.next, Ok(Next::Gone));
+    }
+    assert!(bench.site.releases().await?.is_empty());
+    Ok(())
+}

@@ -1,0 +1,105 @@
+use std::time::Duration;
+
+use podless_core::{Condition, Next};
+use podless_packages::api::State;
+use podless_testbed::{Chart, ControlPlane, Kubelet, Result};
+use serde_json::{Value, json};
+
+use super::DEPLOYMENT;
+use crate::{Bench, web};
+
+fn rolling_back(mut spec: Value) -> Value {
+    spec["upgrade"] = json!({"remediation": {"strategy": "rollback"}});
+    spec
+}
+
+pub async fn a_failed_upgrade_is_rolled_back_and_retried(plane: &ControlPlane) -> Result<()> {
+    // Its ConfigMap is applied before the API server refuses the Service.
+    let broken =
+        Chart::new("web", "2.0.0").file("templates/bad.yaml", "{apiVersion: v1, kind: Service, metadata: {name: bad}}");
+    let bench = Bench::new(plane, &[web(), broken]).await?;
+    bench.install("web", rolling_back(json!({}))).await?;
+    bench.site.apply("web", rolling_back(json!({"packageVersion": "2.0.0"}))).await?;
+    for (seconds, good) in [(60, 1), (120, 3), (240, 5)] {
+        assert!(bench.settle("web").await?.retries_in(seconds));
+        let detail = format!("upgrading helm chart web: *Service*; rolled back to revision {good}, with version 0.1.0");
+        bench.expect("web", &State::Installing, &detail).await?;
+        assert_eq!(bench.site.live("web").await?.map(|(version, _)| version).as_deref(), Some("0.1.0"));
+    }
+    assert_eq!(bench.site.revisions("web").await?, ["superseded", "failed", "deployed"]);
+    assert_eq!(bench.condition("web").await?, "Stalled/RolledBack");
+    assert!(bench.events("web").await?.contains(&"Warning/RolledBack".into()));
+    assert!(!bench.stepper.scan().await?.contains(&bench.key("web")), "its own writes would end the backoff");
+
+    bench.site.apply("web", rolling_back(json!({}))).await?;
+    bench.poke("web").await?;
+    assert_eq!(bench.condition("web").await?, "Ready/Succeeded", "a new spec is tried at once");
+    assert_eq!(bench.site.history("web").await?.last().map(|newest| newest.revision), Some(7), "and this one is there");
+    Ok(())
+}
+
+pub async fn an_unhealthy_upgrade_returns_to_the_last_healthy_revision(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::new(plane, &[web().file("templates/deployment.yaml", DEPLOYMENT)]).await?;
+    let attempt = async |title: &str| {
+        bench.site.apply("web", rolling_back(json!({"wait": true, "config": format!("title: {title}")}))).await?;
+        assert!(matches!(bench.settle("web").await?.next, Ok(Next::After(_))));
+        anyhow::Ok(())
+    };
+    attempt("good").await?;
+    Kubelet::new(plane, &bench.site.target).await?.roll_out("web", 2).await?;
+    assert_eq!(bench.step("web").await?.next, Ok(Next::Settled));
+
+    attempt("untried").await?;
+    for (seconds, good) in [(60, 1), (120, 4)] {
+        attempt("bad").await?;
+        bench.stepper.advance(Duration::from_mins(5));
+        assert!(bench.step("web").await?.retries_in(seconds));
+        let detail =
+            format!("workloads did not become ready: Deployment/*; rolled back to revision {good}, with version 0.1.0");
+        bench.expect("web", &State::Installing, &detail).await?;
+        bench.expect_report("web", Condition::Stalled, &["Deployment/web: *"]).await?;
+        assert_eq!(bench.values("web").await?["title"], "good");
+    }
+    assert_eq!(bench.site.revisions("web").await?, ["superseded", "superseded", "failed", "deployed"]);
+    Ok(())
+}
+
+pub async fn a_hook_that_fails_a_rollback_or_an_uninstall_is_reported(plane: &ControlPlane) -> Result<()> {
+    let hooks = "{{ range list \"pre-rollback\" \"pre-delete\" }}\n---\n\
+        {apiVersion: batch/v1, kind: Job, metadata: {name: {{ . }}, annotations: {helm.sh/hook: {{ . }} } },\n\
+        spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: hook, image: none}]}}}}\n{{ end }}";
+    let named = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Values.name }} } }";
+    let bench =
+        Bench::new(plane, &[web().file("templates/hooks.yaml", hooks).file("templates/named.yaml", named)]).await?;
+    let kubelet = Kubelet::new(plane, &bench.site.target).await?;
+    bench.install("web", json!({"config": "name: fine"})).await?;
+
+    bench.site.apply("web", rolling_back(json!({"config": "name: Not_Valid"}))).await?;
+    tokio::try_join!(bench.settle("web"), kubelet.exit_job("pre-rollback", 3))?;
+    bench.expect("web", &State::Installing, "upgrading helm chart web: *; then rolling back helm chart web: *").await?;
+    assert_eq!(bench.site.revisions("web").await?, ["deployed", "failed"]);
+
+    bench.install("web", json!({"config": "name: mended"})).await?;
+    bench.site.delete("web").await?;
+    tokio::try_join!(bench.settle("web"), kubelet.exit_job("pre-delete", 3))?;
+    let hook = "Job/pre-delete: it failed; pod pre-delete-*: container hook exited with code 3";
+    bench.expect_report("web", Condition::Stalled, &[hook]).await?;
+    bench.site.apply("web", json!({"deletionPolicy": "Orphan"})).await?;
+    assert_eq!(bench.step("web").await?.next, Ok(Next::Gone));
+    Ok(())
+}
+
+pub async fn a_rollback_by_hand_lasts_until_the_next_step(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::installed(plane, json!({"config": "title: old"})).await?;
+    bench.install("web", json!({"config": "title: new"})).await?;
+    for title in ["new", "old"] {
+        bench.site.helm(&["rollback", "web", "1"]).await?;
+        bench.site.apply("web", json!({"config": format!("title: {title}")})).await?;
+        assert_eq!(bench.values("web").await?["title"], "old");
+        bench.wake("web").await?;
+        assert_eq!(bench.settle("web").await?.next, Ok(Next::Settled));
+        assert_eq!(bench.values("web").await?["title"], title, "the spec wins");
+    }
+    assert_eq!(bench.site.history("web").await?.last().map(|newest| newest.revision), Some(6));
+    Ok(())
+}
