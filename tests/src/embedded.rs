@@ -18,8 +18,17 @@ pub struct Embedded {
 impl Embedded {
     /// Starts it on a new state folder, with more arguments if need be.
     pub async fn start(cluster: &str, kubeconfig: &Path, arguments: &[&str]) -> Result<Self> {
+        Self::start_with(podless()?, cluster, kubeconfig, arguments).await
+    }
+
+    /// `command` stands in for `podless`.
+    pub async fn start_with(
+        mut command: Command,
+        cluster: &str,
+        kubeconfig: &Path,
+        arguments: &[&str],
+    ) -> Result<Self> {
         let state = scratch("state")?;
-        let mut command = podless()?;
         command.args(["run", "--log-format=json", "--cluster", cluster, "--state"]).arg(&state);
         command
             .arg("--kubeconfig")

@@ -31,6 +31,11 @@ pub async fn start_shard() -> Result<ControlPlane> {
         return ControlPlane::start(&[Crds::Original("hive")]).await;
     }
     let plane = ControlPlane::start(&[]).await?;
+    add_crds(&plane).await.map(|()| plane)
+}
+
+/// Two that take any field.
+pub async fn add_crds(plane: &ControlPlane) -> Result<()> {
     for kind in ["ClusterDeployment", "ClusterProvision"] {
         let plural = resource(kind).plural;
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
@@ -45,7 +50,7 @@ pub async fn start_shard() -> Result<ControlPlane> {
         plane.apply(&crd.to_string()).await?;
         eventually("the CRD", || async { plane.kubectl()?.args(["get", &plural]).read().await }).await?;
     }
-    Ok(plane)
+    Ok(())
 }
 
 /// Stores [`SECRETS`] as `hive/documents/NAME`, and each kubeconfig as `hive/shards/NUMBER`, counting from 1.

@@ -149,4 +149,13 @@ mod tests {
         }
         assert!(["web", "/web", "package/", "package/ns/web"].iter().all(|typed| Named::object(typed).is_err()));
     }
+
+    proptest::proptest! {
+        #[test]
+        fn an_object_comes_back_as_it_is_shown(text in "[aB.é/]{0,8}") {
+            if let Ok(named) = Named::object(&text) {
+                assert_eq!(Named::object(&named.to_string()).unwrap().to_string(), named.to_string());
+            }
+        }
+    }
 }

@@ -9,15 +9,18 @@ use xtask::{run, workspace};
 
 use crate::cargo;
 
-pub fn run_all() -> io::Result<()> {
+pub fn run_all(full: bool) -> io::Result<()> {
     run(test().arg("--no-run"))?;
     let (mut waiting, mut computing) = (test(), test());
-    computing.args(["--lib", "--bins"]);
+    computing.args(["--lib", "--bins", "--test", "simulation"]);
     for entry in std::fs::read_dir(workspace()?.join("tests/tests"))? {
         let name = entry?.file_name().to_string_lossy().into_owned();
         let lane = if name.ends_with("end_to_end") || name == "events" { &mut waiting } else { &mut computing };
         lane.args(["--test", name.trim_end_matches(".rs")]);
     }
+
+    with_all(&mut waiting, full);
+    with_all(&mut computing, full);
 
     // One lane's output is held back, so that the two do not mix.
     let (mut reader, writer) = io::pipe()?;
@@ -37,5 +40,14 @@ pub fn run_all() -> io::Result<()> {
 pub fn test() -> Command {
     let mut test = cargo();
     test.args(["test", "--workspace", "--no-fail-fast"]);
+    test
+}
+
+/// If `full`, has the tests do what CI has no time for. It must come after every other argument.
+pub fn with_all(test: &mut Command, full: bool) -> &mut Command {
+    if full {
+        let is_open = test.get_args().any(|argument| argument == "--");
+        test.args((!is_open).then_some("--")).args(["--include-ignored", "--show-output"]).env("PODLESS_FULL", "1");
+    }
     test
 }

@@ -9,12 +9,15 @@ use xtask::{EMULATOR, KUBERNETES, LINTERS, SAM, run, workspace};
 
 mod dist;
 mod lanes;
+mod mutate;
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo [RECONCILER] [--keep]  Deploy to an AWS emulator and watch a reconciler work
   test [ARGUMENT]...          Run the tests; the arguments go to `cargo test`
+  test --full                 Also every crash point, 100,000 simulation seeds and a chaos run
+  mutate                      Take out five safeguards in turn, and check that the tests notice
   dist                        Build the release zips and the archive, into dist/
   lint                        Check the templates and the scripts
   generate                    Rewrite infra/template.yaml, infra/crds/ and infra/rbac/";
@@ -24,6 +27,7 @@ fn main() -> ExitCode {
     let result = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", rest)) => demo(rest),
         Some(("test", rest)) => test(rest),
+        Some(("mutate", [])) => mutate::run_all(),
         Some(("dist", [])) => dist::dist(),
         Some(("lint", [])) => lint(),
         Some(("generate", [])) => generate(),
@@ -52,7 +56,9 @@ fn demo(arguments: &[String]) -> io::Result<()> {
 
 fn test(arguments: &[String]) -> io::Result<()> {
     prepare()?;
-    if arguments.is_empty() { lanes::run_all() } else { run(lanes::test().args(arguments)) }
+    let (full, arguments) =
+        arguments.strip_prefix(&["--full".to_owned()]).map_or((false, arguments), |rest| (true, rest));
+    if arguments.is_empty() { lanes::run_all(full) } else { run(lanes::with_all(lanes::test().args(arguments), full)) }
 }
 
 fn lint() -> io::Result<()> {

@@ -68,4 +68,21 @@ mod tests {
     fn a_long_chain_does_not_overflow_the_stack() {
         assert_eq!(find_cycle([50_000_u32], |n| n.checked_sub(1).into_iter().collect()), None);
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_graph_has_an_order_or_a_real_cycle(edges in proptest::collection::vec((0..8_u8, 0..8_u8), 0..12)) {
+            let needs = |node: &u8| edges.iter().filter(|(from, _)| from == node).map(|(_, to)| *to).collect();
+            match sort(0..8, needs) {
+                Ok(order) => {
+                    let place = |node| order.iter().position(|other| other == node).unwrap();
+                    assert!(order.len() == 8 && edges.iter().all(|(from, to)| place(to) < place(from)));
+                }
+                Err(cycle) => {
+                    assert!(cycle.len() > 1 && cycle.first() == cycle.last());
+                    assert!(cycle.windows(2).all(|pair| edges.contains(&(pair[0], pair[1]))));
+                }
+            }
+        }
+    }
 }

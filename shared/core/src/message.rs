@@ -123,4 +123,14 @@ mod tests {
         let error = decode::<Message>(r#"{"format":2,"type":"prod"}"#).unwrap_err();
         assert!(matches!(error, FormatError::Newer(2)));
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_name_survives_the_wire(name in "\\PC{0,20}", cut in 0..150_usize) {
+            let message = Message::Poke { key: Key::new(&name, &name, ObjectRef::new(&name, &name, &name)) };
+            let text = encode(&message).unwrap();
+            assert_eq!(decode::<Message>(&text).unwrap(), message);
+            assert!(decode::<Message>(&text[..text.floor_char_boundary(cut.min(text.len() - 1))]).is_err());
+        }
+    }
 }

@@ -10,6 +10,7 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[allow(clippy::struct_excessive_bools, reason = "each is set and cleared without regard to the others")]
 pub struct Record {
     pub key: Key,
     /// The running step, or else the last one. Only a timer that carries this id is live.

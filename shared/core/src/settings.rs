@@ -214,4 +214,19 @@ mod tests {
             assert_eq!(Settings::from_iter([(name, value)]).check(ENGINE).unwrap_err().to_string(), message);
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn pairs_that_parse_come_back_the_same(text in "([a-c ]{0,2}=?[a-cé= ]{0,3},?){0,4}") {
+            if let Ok(parsed) = pairs::<String>(&text) {
+                let written: Vec<_> = parsed.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                assert_eq!(pairs(&written.join(",")), Ok(parsed));
+            }
+        }
+
+        #[test]
+        fn a_duration_is_above_zero_or_refused(text in "([0-9]{1,21}(ns|s|m|h|y| |-|é)?){0,3}") {
+            assert!(duration(&text).ok().is_none_or(|duration| !duration.is_zero()));
+        }
+    }
 }

@@ -49,4 +49,11 @@ mod tests {
         let error = Outer(Quoting(std::io::Error::other("no disk")));
         assert_eq!(describe(&error), "starting: reading: no disk");
     }
+
+    proptest::proptest! {
+        #[test]
+        fn shortened_text_fits(text in "\\PC{0,40}", limit in 5..60_usize) {
+            assert!(shorten(&text, limit).len() <= limit);
+        }
+    }
 }

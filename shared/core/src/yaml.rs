@@ -3,6 +3,12 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_saphyr::{DuplicateKeyPolicy, Options};
 
+const MAX_DEPTH: usize = 64;
+const MAX_NODES: usize = 250_000;
+/// A few lines of aliases can stand for gigabytes, so these two count what they expand to.
+const MAX_ALIASED: usize = 50_000;
+const TEXT_LIMIT: usize = 16 << 20;
+
 /// Names the line and the cause, without quoting the lines around it, which may hold secrets.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -25,19 +31,50 @@ pub fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
 /// Like [`parse_lenient`], with no limit on the number of nodes: a chart repository's index can have millions.
 pub fn parse_large<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
     let mut options = options(DuplicateKeyPolicy::LastWins);
-    options.budget =
-        serde_saphyr::budget! { max_nodes: usize::MAX, max_events: usize::MAX, max_total_scalar_bytes: usize::MAX };
+    if let Some(budget) = &mut options.budget {
+        (budget.max_nodes, budget.max_events) = (usize::MAX, usize::MAX);
+        budget.max_total_scalar_bytes = text.len().saturating_add(TEXT_LIMIT);
+    }
     parse_with(text, options)
 }
 
 fn options(duplicates: DuplicateKeyPolicy) -> Options {
-    serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, duplicate_keys: duplicates }
+    let mut options =
+        serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, duplicate_keys: duplicates };
+    // Many aliases of one anchor are ordinary. It is what they expand to that must be bounded.
+    options.budget = serde_saphyr::budget! {
+        max_depth: MAX_DEPTH,
+        max_nodes: MAX_NODES,
+        max_total_scalar_bytes: TEXT_LIMIT,
+        enforce_alias_anchor_ratio: false,
+    };
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED;
+    options
 }
 
 fn parse_with<T: DeserializeOwned>(text: &str, options: Options) -> Result<T, YamlError> {
     serde_saphyr::from_str_with_options(text, options).map_err(|error| YamlError {
-        message: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        message: past_limit(&error).unwrap_or_else(|| error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
         line: error.location().map(|location| location.line()),
+    })
+}
+
+/// The parser's own words for these name its settings, and not the limits.
+fn past_limit(error: &serde_saphyr::Error) -> Option<String> {
+    use serde_saphyr::{Error, budget::BudgetBreach};
+    Some(match error {
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => format!("it is nested more than {MAX_DEPTH} deep"),
+        Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
+            format!("it has more than {MAX_NODES} keys and values")
+        }
+        Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            format!("with its aliases expanded, it has more than {} MiB of text", TEXT_LIMIT >> 20)
+        }
+        Error::AliasReplayLimitExceeded { .. } => {
+            format!("its aliases stand for more than {MAX_ALIASED} keys and values")
+        }
+        Error::AliasError { error, .. } => return past_limit(error),
+        _ => return None,
     })
 }
 
@@ -74,5 +111,18 @@ mod tests {
         let error = parse::<Value>("password: hunter2\npassword: hunter3").unwrap_err().to_string();
         assert!(error.contains("line 2") && !error.contains("hunter"), "{error}");
         assert_eq!(parse_lenient::<Value>("a: 1\na: 2").unwrap(), json!({"a": 2}));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_text_survives_printing(key in "\\PC{0,6}", text in "(\\PC|[\n\t :#&*!|>'\"-]|yes|0644|~){0,8}") {
+            let value = json!({"a": {key: [text]}});
+            assert_eq!(parse::<Value>(&print(&value).unwrap()).unwrap(), value);
+        }
+
+        #[test]
+        fn any_text_parses_or_is_refused(text in "([a1 \n:#?,|>'\"!{}\\[\\]-]|&a |\\*a|<<: |---){0,30}") {
+            assert!(parse::<Value>(&text).err().is_none_or(|error| !error.to_string().is_empty()));
+        }
     }
 }

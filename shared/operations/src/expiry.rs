@@ -44,4 +44,14 @@ mod tests {
         }
         assert_eq!(format("2030-01-02T04:04:05.9+01:00".parse().unwrap()), "2030-01-02T03:04:05Z");
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_time_comes_back_the_same_or_is_unreadable(text in "20[0-9]{2}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-6]0:00Z") {
+            match Expiry::of(Some(&text), Timestamp::UNIX_EPOCH) {
+                Expiry::Ahead(time) => assert_eq!(format(time), text),
+                other => assert_eq!(other, Expiry::Unreadable),
+            }
+        }
+    }
 }

@@ -30,6 +30,9 @@ const RESERVED: [&str; 15] = [
 const MUST_BE_EMPTY: [&str; 4] =
     ["template.metadata.name", "template.metadata.namespace", "template.spec.volumes", "template.spec.initContainers"];
 
+/// For the applications of an Operation, and the dependencies of one.
+const MAX_COUNT: usize = 200;
+
 /// Names are cut by the length of the id alone, so any id of that length shows which will collide.
 const SAMPLE_ID: &str = "00000000000000000000000000000000";
 
@@ -44,11 +47,16 @@ fn invalid<T>(field: String, problem: impl Into<String>) -> Result<T, Invalid> {
     Err(Invalid { field, problem: problem.into() })
 }
 
+fn count(number: usize, field: String) -> Result<(), Invalid> {
+    if number > MAX_COUNT { invalid(field, format!("{number} are too many; the limit is {MAX_COUNT}")) } else { Ok(()) }
+}
+
 /// `at` is the path of the spec within its object.
 pub fn operation(spec: &OperationSpec, at: &str) -> Result<(), Invalid> {
     if spec.applications.is_empty() {
         return invalid(format!("{at}.applications"), "at least one application is required");
     }
+    count(spec.applications.len(), format!("{at}.applications"))?;
     let needs: BTreeMap<_, _> = spec.applications.iter().map(|app| (&app.name, &app.dependencies)).collect();
     let mut taken = BTreeMap::new();
     for (index, application) in spec.applications.iter().enumerate() {
@@ -57,6 +65,7 @@ pub fn operation(spec: &OperationSpec, at: &str) -> Result<(), Invalid> {
         if let Some(other) = taken.insert(name, &application.name) {
             return invalid(format!("{at}.name"), format!("it gives the same AppDeployment name as {other:?}"));
         }
+        count(application.dependencies.len(), format!("{at}.dependencies"))?;
         first_container(&application.provision, &format!("{at}.provision"))?;
         if let Some(unknown) = application.dependencies.iter().find(|name| !needs.contains_key(name)) {
             return invalid(format!("{at}.dependencies"), format!("there is no application {unknown:?}"));
@@ -75,6 +84,7 @@ pub fn operation(spec: &OperationSpec, at: &str) -> Result<(), Invalid> {
 pub fn deployment(spec: &AppDeploymentSpec) -> Result<(), Invalid> {
     job(&spec.provision, "spec.provision")?;
     teardown(spec)?;
+    count(spec.dependencies.len(), "spec.dependencies".into())?;
     for (index, dependency) in spec.dependencies.iter().enumerate() {
         deployment_name(&spec.op_id, dependency, format!("spec.dependencies[{index}]"))?;
     }

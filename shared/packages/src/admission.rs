@@ -14,6 +14,28 @@ use crate::{
 /// With the value `true`, it exempts a Package from the checks of its config and its placement.
 const INTERNAL: &str = "anywhere.eks.aws.com/internal";
 
+/// The status holds a copy of the spec, and etcd takes 1.5 MiB in all.
+const CONFIG_LIMIT: usize = 512 << 10;
+const MAX_VALUES_FROM: usize = 32;
+const MAX_DEPENDS_ON: usize = 100;
+
+/// Comes before anything that the spec names is read or parsed.
+pub fn check_size(package: &Package) -> Result<(), Error> {
+    let spec = &package.spec;
+    let sizes = [
+        ("spec.config", spec.config.len(), CONFIG_LIMIT, "bytes"),
+        ("spec.valuesFrom", spec.values_from.len(), MAX_VALUES_FROM, "entries"),
+        ("spec.dependsOn", spec.depends_on.len(), MAX_DEPENDS_ON, "entries"),
+    ];
+    let Some((field, size, limit, unit)) = sizes.into_iter().find(|(_, size, limit, _)| size > limit) else {
+        return Ok(());
+    };
+    Err(Error::Denied {
+        package: package.name_any(),
+        reason: format!("{field} has {size} {unit}, and the limit is {limit}"),
+    })
+}
+
 /// `on_workload` says whether the Package is for another cluster than the one that holds it. Values that cannot be
 /// read are the state machine's to report.
 pub fn check_package(

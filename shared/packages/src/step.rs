@@ -58,6 +58,9 @@ impl Run<'_> {
         if !self.has_finalizer() {
             self.cluster.update(&mut self.package, |package| package.finalizers_mut().push(FINALIZER.into())).await?;
         }
+        if let Err(refusal) = admission::check_size(&self.package) {
+            return self.conclude(None, "", Finding::Failed((&refusal).into())).await;
+        }
         let trust = Trust::from_settings(self.step.settings())?;
         let catalogue = match Catalogue::read(self.cluster, placement.cluster, &trust).await {
             Ok(catalogue) => catalogue,

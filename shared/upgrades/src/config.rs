@@ -131,4 +131,16 @@ mod tests {
             assert!(matches!(parse(value), Err(ConfigError::Yaml(_))), "{value}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_interval_and_url_are_taken_or_refused(minutes: i64, url in "(https?://)?[a1.:/@?#é ]{0,10}") {
+            let manager = serde_json::json!({"source": "OCM", "watchInterval": minutes, "ocmBaseUrl": url});
+            let config = Config::parse(&format!("configManager: {manager}")).unwrap();
+            assert_eq!(config.interval().is_some(), minutes > 0);
+            if let Ok(Some(Provider::Ocm { base, .. })) = config.provider() {
+                assert!(base.has_host() && base.scheme().starts_with("http"));
+            }
+        }
+    }
 }

@@ -231,6 +231,21 @@ pub async fn a_request_outlives_a_lost_poke_and_a_running_step(backend: &Backend
     Ok(())
 }
 
+pub async fn a_memo_past_its_limit_fails_the_step_and_keeps_the_last(backend: &Backend) -> Result<()> {
+    let (key, (ports, _)) = (new_key(), lossy(backend, Duration::ZERO));
+    deliver(&counting(&ports, Next::Settled), &poke(&key)).await?;
+    let greedy = engine(&ports, |step| {
+        async { Ok(step.save_memo(&"x".repeat(1 << 20)).await.map(|()| Next::Settled)?) }.boxed()
+    });
+    deliver(&greedy, &poke(&key)).await?;
+    let record = record(backend, &key).await?;
+    assert!(
+        record.memo == 1
+            && record.last.and_then(|last| last.error).is_some_and(|error| error.contains("the limit is 131072"))
+    );
+    Ok(())
+}
+
 /// Refuses every message.
 struct Deaf;
 

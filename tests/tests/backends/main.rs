@@ -46,6 +46,7 @@ on_both_backends!(
     writes_that_report_failure_may_have_been_applied,
     a_notice_is_sent_until_the_bus_takes_it,
     a_history_outlives_its_object_by_a_week,
+    a_memo_past_its_limit_fails_the_step_and_keeps_the_last,
     a_newer_record_is_refused_and_left_alone,
 );
 

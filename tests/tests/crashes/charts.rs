@@ -14,7 +14,7 @@ use crate::{Rig, Story, Wish};
 
 #[tokio::test]
 async fn charts() -> Result<()> {
-    crate::test::<Shelf>("charts", crate::leak(ControlPlane::start(&[Crds::Ours("charts")])).await?).await
+    crate::test::<Shelf>("charts", crate::leak(ControlPlane::start(&[Crds::Ours("charts")]).await?)).await
 }
 
 struct Shelf {

@@ -19,7 +19,7 @@ const SETTINGS: [(&str, &str); 2] = [("ARO_ADOPT_BY_HIVE", "true"), ("HIVE_SHARD
 
 #[tokio::test]
 async fn hive() -> Result<()> {
-    crate::test::<Adoption>("hive", crate::leak(start_shard()).await?).await
+    crate::test::<Adoption>("hive", crate::leak(start_shard().await?)).await
 }
 
 struct Adoption {

@@ -70,8 +70,8 @@ fn seed() -> u64 {
 }
 
 /// The plane lasts as long as the process, since stories borrow it.
-async fn leak(plane: impl Future<Output = Result<ControlPlane>>) -> Result<&'static ControlPlane> {
-    Ok(Box::leak(Box::new(plane.await?)))
+fn leak(plane: ControlPlane) -> &'static ControlPlane {
+    Box::leak(Box::new(plane))
 }
 
 async fn test<S: Story>(name: &str, stage: &'static S::Stage) -> Result<()> {

@@ -23,7 +23,7 @@ use crate::{Rig, Story, Wish};
 
 #[tokio::test]
 async fn operations() -> Result<()> {
-    crate::test::<Environment>("operations", crate::leak(ControlPlane::start(&[Crds::Ours("operations")])).await?).await
+    crate::test::<Environment>("operations", crate::leak(ControlPlane::start(&[Crds::Ours("operations")]).await?)).await
 }
 
 struct Environment(Site);

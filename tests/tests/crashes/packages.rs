@@ -17,7 +17,7 @@ use crate::{Rig, Story, Wish};
 
 #[tokio::test]
 async fn packages() -> Result<()> {
-    let plane = crate::leak(ControlPlane::start(&[Crds::Ours("packages")])).await?;
+    let plane = crate::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
     let charts =
         [Chart::new("web", "2.0.0").needs("db"), Chart::new("web", "1.0.0").needs("db"), Chart::new("db", "1.0.0")];
     crate::test::<Shop>("packages", Box::leak(Box::new(Site::new(plane, "c", &charts).await?))).await

@@ -10,7 +10,7 @@ use crate::{Rig, Story, Wish};
 
 #[tokio::test]
 async fn upgrades() -> Result<()> {
-    crate::test::<Booking>("upgrades", crate::leak(ControlPlane::start(&[Crds::Ours("upgrades")])).await?).await
+    crate::test::<Booking>("upgrades", crate::leak(ControlPlane::start(&[Crds::Ours("upgrades")]).await?)).await
 }
 
 struct Booking(Site);

@@ -96,3 +96,19 @@ fn change(cluster: &str, event: &Event, watch: &Watch, namespace: &str) -> Chang
         by: None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn a_line_that_was_cut_asks_for_a_scan(name in "\\PC{0,20}", cut in 1..60_usize) {
+            let line = serde_json::json!({"stage": "ResponseComplete", "verb": "create", "objectRef": {"name": name}}).to_string();
+            let interests = [Interest { reconciler: "packages", watches: Vec::new() }];
+            let cut = line[..line.floor_char_boundary(cut)].to_owned();
+            let (messages, _) = translate("c1", &[cut], &interests, Timestamp::UNIX_EPOCH);
+            assert!(matches!(messages[..], [Message::Scan { .. }]), "{messages:?}");
+        }
+    }
+}

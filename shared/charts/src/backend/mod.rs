@@ -165,4 +165,15 @@ mod tests {
             assert_eq!(found.as_deref(), expected, "{secret}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn both_forms_give_any_password_back(user in "[a-z$]{1,8}", password in "\\PC{0,12}") {
+            let object = serde_json::json!({"username": user, "password": password}).to_string();
+            for secret in [object, format!("{user}:{password}\r\n")] {
+                let login = Login::parse(secret.as_bytes()).unwrap();
+                assert_eq!((&login.username, &login.password), (&user, &password));
+            }
+        }
+    }
 }

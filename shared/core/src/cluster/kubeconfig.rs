@@ -307,4 +307,14 @@ mod tests {
         let text = from_file(&tempfile::tempdir().unwrap(), &text("", plugin)).for_child().await.unwrap();
         assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["users"][0]["user"], json!({"token": "abc"}));
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_damaged_secret_is_never_quoted(at in 0..220_usize, junk in "[ \n:,{}\\[\\]'\"#é-]{1,3}") {
+            let mut text = text("", "token: hunter2");
+            text.insert_str(at.min(text.len()), &junk);
+            let error = Kubeconfig::from_secret(text.as_bytes()).err();
+            assert!(error.is_none_or(|error| !error.to_string().contains("hunter2")), "{text}");
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use futures::AsyncReadExt;
 use kube::{
     Resource,
     api::{ApiResource, DynamicObject, ObjectMeta},
@@ -13,7 +14,7 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Change, Inputs, Watch, inputs::Reads};
+use crate::{Change, Inputs, Watch, inputs::Reads, text::describe};
 
 mod connection;
 mod dynamic;
@@ -29,6 +30,8 @@ pub use dynamic::{Place, Served};
 pub use error::ClusterError;
 pub use kubeconfig::Kubeconfig;
 
+/// A page of 500 large objects has a few megabytes.
+const REPLY_LIMIT: usize = 48 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A typed Kubernetes object. Read `PartialObjectMeta<K>` to fetch only the metadata of a `K`.
@@ -114,12 +117,24 @@ impl Cluster {
 
     async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Value, ClusterError> {
         self.notes().unanswered += 1;
-        let reply = tokio::time::timeout(REQUEST_TIMEOUT, self.connection.client.request_text(request)).await;
-        let reply = reply.map_err(|_| ClusterError::TimedOut(REQUEST_TIMEOUT))?.map_err(ClusterError::from);
+        let reply = tokio::time::timeout(REQUEST_TIMEOUT, self.read_reply(request)).await;
+        let reply = reply.map_err(|_| ClusterError::TimedOut(REQUEST_TIMEOUT))?;
         if !reply.as_ref().is_err_and(ClusterError::is_unreachable) {
             self.notes().unanswered -= 1;
         }
-        serde_json::from_str(&reply?).map_err(|error| ClusterError::malformed("the API server's reply", error))
+        serde_json::from_slice(&reply?).map_err(|error| ClusterError::malformed("the API server's reply", error))
+    }
+
+    async fn read_reply(&self, request: http::Request<Vec<u8>>) -> Result<Vec<u8>, ClusterError> {
+        let (stream, mut body) = (self.connection.client.request_stream(request).await?, Vec::new());
+        let read = std::pin::pin!(stream).take(REPLY_LIMIT as u64 + 1).read_to_end(&mut body).await;
+        if read.map_err(|error| ClusterError::Transport(describe(&error)))? > REPLY_LIMIT {
+            return Err(ClusterError::malformed(
+                "the API server's reply",
+                format!("it has more than {} MiB", REPLY_LIMIT >> 20),
+            ));
+        }
+        Ok(body)
     }
 }
 

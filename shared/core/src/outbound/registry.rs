@@ -88,4 +88,14 @@ mod tests {
             assert_eq!(token_url(challenge, "s").map(String::from), expected, "{challenge}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_challenge_cannot_change_our_scope(rest in "([a,= \"é&#]|service=|scope=){0,12}") {
+            if let Some(url) = token_url(&format!("Bearer realm=\"https://a.example/t\",{rest}"), "ours") {
+                let scopes: Vec<_> = url.query_pairs().filter(|(name, _)| name == "scope").map(|(_, value)| value).collect();
+                assert_eq!(scopes, ["ours"]);
+            }
+        }
+    }
 }

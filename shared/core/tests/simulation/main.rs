@@ -1,6 +1,6 @@
 //! The real engine and sweep on a virtual clock, with every fault that AWS allows itself.
 //!
-//! A seed decides everything. `PODLESS_SEEDS=N` runs the first N, and `PODLESS_SEED=N` replays one with a trace.
+//! A seed decides everything. `PODLESS_FULL=1` runs more of them, and `PODLESS_SEED=N` replays one with a trace.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering},
@@ -11,15 +11,14 @@ mod host;
 mod subject;
 mod world;
 
-const SEEDS_IN_CI: u64 = 300;
-
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok()?.parse().ok()
 }
 
 #[test]
 fn no_overlap_no_lost_wake_and_no_multiplied_timer() -> Result<(), Box<dyn std::error::Error>> {
-    let seeds = number("PODLESS_SEED").map_or(0..number("PODLESS_SEEDS").unwrap_or(SEEDS_IN_CI), |seed| seed..seed + 1);
+    let count = if std::env::var_os("PODLESS_FULL").is_some() { 100_000 } else { 2_000 };
+    let seeds = number("PODLESS_SEED").map_or(0..count, |seed| seed..seed + 1);
     let (next, steps) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
     // The engine's own timeouts need one. It is never driven, so they never fire, and the host kills what is late.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;

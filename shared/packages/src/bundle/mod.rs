@@ -19,6 +19,9 @@ pub use name::{BundleName, Minor};
 pub use signature::{KeyError, PrivateKey, SignatureError, verify};
 pub use text::to_yaml;
 
+/// More than etcd would store.
+const SIZE_LIMIT: usize = 2 << 20;
+
 /// What this deployment expects of a bundle.
 pub(crate) struct Trust {
     public_key: String,
@@ -53,6 +56,9 @@ pub enum ParseError {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<PackageBundle, ParseError> {
+    if bytes.len() > SIZE_LIMIT {
+        return Err(ParseError::Malformed(format!("it has more than {} MiB", SIZE_LIMIT >> 20)));
+    }
     let text = std::str::from_utf8(bytes).map_err(|_| ParseError::Malformed("it is not UTF-8 text".into()))?;
     if text.trim().is_empty() {
         return Err(ParseError::Empty);

@@ -76,4 +76,16 @@ mod tests {
             assert_eq!(Minor::from_server("1", minor).map(Minor::latest_tag).as_deref(), tag);
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_name_that_parses_comes_back_the_same(text in "v?([0-9+é]{0,2}[-.]?){1,5}[0-9]{0,22}") {
+            if let Some(name) = BundleName::parse(&text) {
+                assert_eq!(BundleName::parse(&name.to_string()), Some(name));
+            }
+            if let Some(minor) = Minor::parse(&text) {
+                assert_eq!(BundleName::parse(&format!("{minor}-1")).map(|name| name.minor), Some(minor));
+            }
+        }
+    }
 }

@@ -13,7 +13,7 @@ pub(crate) mod crds;
 
 /// Helm's own limits, for the whole chart and for one file.
 const UNPACKED_LIMIT: u64 = 100 << 20;
-const FILE_LIMIT: u64 = 5 << 20;
+pub(crate) const FILE_LIMIT: u64 = 5 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ChartError {
@@ -104,6 +104,10 @@ impl Chart {
 fn each_file(archive: &[u8], wanted: impl Fn(&str) -> bool, mut see: impl FnMut(&str, Vec<u8>)) -> io::Result<()> {
     for entry in tar::Archive::new(GzDecoder::new(archive).take(UNPACKED_LIMIT)).entries()? {
         let entry = entry?;
+        // Judged by what the entry claims, so that nothing is unpacked in vain.
+        if entry.raw_file_position().saturating_add(entry.size()) > UNPACKED_LIMIT {
+            return Err(io::Error::other(format!("it unpacks to more than {} MiB", UNPACKED_LIMIT >> 20)));
+        }
         let path: std::path::PathBuf = entry.path()?.components().skip(1).collect();
         if let Some(path) = path.to_str().filter(|path| wanted(path)) {
             see(path, read_at_most(entry, FILE_LIMIT)?);
@@ -142,5 +146,18 @@ mod tests {
     #[test]
     fn what_is_no_archive_is_refused() {
         assert!(matches!(Chart::read(b"<html>".to_vec()), Err(ChartError::Archive(_))));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn a_damaged_archive_gives_the_same_chart_or_an_error(at in 0..512_usize, byte: u8) {
+            let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+            header.set_size(7);
+            archive.append_data(&mut header, "web/Chart.yaml", &b"name: a"[..]).unwrap();
+            let (mut bytes, mut packed) = (archive.into_inner().unwrap(), Vec::new());
+            bytes[at] = byte;
+            flate2::read::GzEncoder::new(&*bytes, flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
+            assert!(Chart::read(packed).ok().is_none_or(|chart| chart.metadata == b"name: a"));
+        }
     }
 }

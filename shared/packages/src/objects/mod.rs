@@ -142,4 +142,13 @@ mod tests {
             "document 2 of the manifest cannot be read"
         );
     }
+
+    proptest::proptest! {
+        #[test]
+        fn no_text_within_an_object_splits_a_manifest(texts in proptest::collection::vec("(---|[a\n #]){0,8}", 0..4)) {
+            let object = |text| serde_json::json!({"metadata": {"name": "a"}, "data": text});
+            let objects: Vec<_> = texts.iter().map(object).collect();
+            assert_eq!(parse(&yaml::print_all(&objects).unwrap()).unwrap(), objects);
+        }
+    }
 }

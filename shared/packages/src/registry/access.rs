@@ -155,4 +155,15 @@ mod tests {
             assert_eq!(Access::default().ecr_region(host), region, "{host}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_login_is_found_as_it_was_stored(user in "[a-zé@]{1,8}", password in "\\PC{0,12}") {
+            let (mut access, auth) = (Access::default(), BASE64_STANDARD.encode(format!("{user}:{password}")));
+            let config = serde_json::json!({"auths": {"r.example": {"auth": auth}}});
+            access.add_docker_config(config.to_string().as_bytes()).unwrap();
+            let login = access.login(&Address::parse("r.example", "web").unwrap()).unwrap();
+            assert_eq!((&login.user, &login.password), (&user, &password));
+        }
+    }
 }

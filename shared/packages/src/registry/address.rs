@@ -79,4 +79,16 @@ mod tests {
             assert_eq!(origin(host, false).scheme(), "https", "{host}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn an_address_is_no_more_than_a_host_and_a_path(registry in "[a1.:/@?#%é]{0,8}", repository in "[a./_?#%]{0,6}") {
+            if let Ok(address) = Address::parse(&registry, &repository)
+                && let Ok(url) = Url::parse(&format!("https://{address}"))
+            {
+                assert_eq!((url.username(), url.query(), url.fragment()), ("", None, None));
+                assert_eq!(url.path(), format!("/{}", address.repository));
+            }
+        }
+    }
 }

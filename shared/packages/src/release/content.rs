@@ -15,6 +15,7 @@ use crate::{
     values::Values,
 };
 
+const RELEASE_LIMIT: u64 = 64 << 20;
 const DATA_KEY: &str = "release";
 
 /// What a revision was made from, and what it rendered.
@@ -104,6 +105,6 @@ impl Revision {
 
 fn decode<T: DeserializeOwned>(secret: &Secret) -> Result<T, ReleaseError> {
     let packed = secret.data.as_ref().and_then(|data| data.get(DATA_KEY));
-    let release = packed.and_then(|packed| serde_json::from_slice(&unpack(&packed.0).ok()?).ok());
+    let release = packed.and_then(|packed| serde_json::from_slice(&unpack(&packed.0, RELEASE_LIMIT).ok()?).ok());
     release.ok_or_else(|| ReleaseError::Unreadable(secret.name_any()))
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::{
+    chart::FILE_LIMIT,
     packed::{pack, unpack},
     values::Values,
 };
@@ -27,7 +28,7 @@ impl Schema {
         if packed.is_empty() {
             return Ok(Self::default());
         }
-        let schema = Self::from_json(&unpack(packed.as_bytes()).map_err(|error| error.to_string())?);
+        let schema = Self::from_json(&unpack(packed.as_bytes(), FILE_LIMIT).map_err(|error| error.to_string())?);
         schema.0.is_some().then_some(schema).ok_or_else(|| "it is not JSON".into())
     }
 

@@ -191,4 +191,14 @@ mod tests {
             assert_eq!(Config::parse(config).unwrap().matches(&stored, &Schema::default(), "r"), same, "{case}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn helm_is_given_what_was_written_however_it_was_saved(text in "(\\PC|[\u{85}\u{2028}\n\t]){0,12}") {
+            let values = Values::from_iter([("a".into(), json!(text))]);
+            for saved in [to_file(&values), format!("\u{feff}# note\r\n---\r\n{}\r\n\r\n", to_file(&values))] {
+                assert_eq!(Config::parse(&saved).unwrap().given, values);
+            }
+        }
+    }
 }

@@ -146,4 +146,12 @@ mod tests {
             assert!(error.contains(cause) && !error.contains("hunter"), "{error}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_names_can_be_written_as_a_path(given in proptest::collection::vec("[aé.\\\\\\[]{1,4}", 1..4)) {
+            let escaped = |name: &String| name.replace('\\', r"\\").replace('.', r"\.").replace('[', r"\[");
+            assert_eq!(names(&given.iter().map(escaped).collect::<Vec<_>>().join(".")), Some(given));
+        }
+    }
 }

@@ -82,4 +82,12 @@ mod tests {
             assert!(error.contains(cause) && !error.contains("hunter2"), "{file}: {error}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn no_id_can_leave_its_quotes(id in "[a1' :\n-]{0,4}") {
+            let credentials = Credentials::new(id.clone(), br#"{"auths": {"cloud.openshift.com": {"auth": "a"}}}"#);
+            assert_eq!(credentials.is_ok(), !id.is_empty() && !id.contains(['\'', ' ', ':', '\n']));
+        }
+    }
 }
