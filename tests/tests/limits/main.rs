@@ -69,7 +69,7 @@ async fn each_is_refused_and_the_next_object_proceeds() -> Result<()> {
 async fn an_api_server_cannot_flood_a_step() -> Result<()> {
     let (server, plane) = (MockServer::start().await, ControlPlane::start(&[]).await?);
     Mock::given(any())
-        .respond_with(ResponseTemplate::new(200).set_body_bytes(vec![b' '; 300 * MIB]))
+        .respond_with(ResponseTemplate::new(200).set_body_bytes(vec![b' '; 64 * MIB]))
         .mount(&server)
         .await;
     let secrets = podless_testbed::scratch("secrets")?;
@@ -78,7 +78,7 @@ async fn an_api_server_cannot_flood_a_step() -> Result<()> {
     std::fs::create_dir_all(secrets.join("hive/documents"))?;
     for (name, content) in [
         ("shard", kubeconfig.to_string()),
-        ("hive/documents/client", "a".into()),
+        ("hive/documents/client", "s3cr3t".into()),
         ("hive/documents/kubeconfig", "kind: Config".into()),
     ] {
         std::fs::write(secrets.join(name), content)?;

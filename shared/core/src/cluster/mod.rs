@@ -31,7 +31,7 @@ pub use error::ClusterError;
 pub use kubeconfig::Kubeconfig;
 
 /// A page of 500 large objects has a few megabytes.
-const REPLY_LIMIT: usize = 48 << 20;
+const REPLY_LIMIT: u64 = 48 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A typed Kubernetes object. Read `PartialObjectMeta<K>` to fetch only the metadata of a `K`.
@@ -127,7 +127,7 @@ impl Cluster {
 
     async fn read_reply(&self, request: http::Request<Vec<u8>>) -> Result<Vec<u8>, ClusterError> {
         let (stream, mut body) = (self.connection.client.request_stream(request).await?, Vec::new());
-        let read = std::pin::pin!(stream).take(REPLY_LIMIT as u64 + 1).read_to_end(&mut body).await;
+        let read = futures::io::copy_buf(stream.take(REPLY_LIMIT + 1), &mut body).await;
         if read.map_err(|error| ClusterError::Transport(describe(&error)))? > REPLY_LIMIT {
             return Err(ClusterError::malformed(
                 "the API server's reply",
