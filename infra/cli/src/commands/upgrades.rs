@@ -7,7 +7,7 @@ use podless_upgrades::{Answer, Memo, Outcome, refresh_request};
 
 use crate::{
     backend::{self, BackendArgs},
-    output::OutputArgs,
+    output::{self, OutputArgs},
 };
 
 const RECONCILER: &str = podless_upgrades::Upgrades::NAME;
@@ -46,6 +46,7 @@ impl Refresh {
         let cluster = backend::cluster(&ports, name).await?;
         ensure!(cluster.reconcilers.contains(RECONCILER), "{RECONCILER} is not enabled for cluster {name}");
 
+        output::note(&format!("asking {name} to refresh; waiting up to {}", humantime::format_duration(self.timeout)));
         let answer = tokio::time::timeout(self.timeout, self.refresh(&ports)).await.ok().with_context(|| {
             format!("no outcome within {:?}; is the engine running? `podless status` may say more", self.timeout)
         })??;
