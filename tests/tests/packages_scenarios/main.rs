@@ -67,6 +67,7 @@ podless_testbed::on_both_crds!("packages":
     a_hand_run_rollback_is_undone,
     a_hand_run_upgrade_is_given_time_to_finish,
     a_field_edited_by_hand_does_not_block_an_upgrade,
+    a_revision_that_helm_could_not_supersede_is_superseded,
     retries_keep_one_failed_revision_and_the_last_good_one,
     a_release_is_found_again_when_the_state_is_lost,
     a_strict_schema_gets_no_source_registry,

@@ -184,6 +184,16 @@ pub async fn retries_keep_one_failed_revision_and_the_last_good_one(plane: &Cont
     bench.install("never", json!({"packageName": "web", "config": "name: mended"})).await
 }
 
+pub async fn a_revision_that_helm_could_not_supersede_is_superseded(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::new(plane, &[web()]).await?;
+    bench.install("web", json!({})).await?;
+    let first = |call: &podless_testbed::Call| call.method == "PUT" && call.path.ends_with(".web.v1");
+    bench.stepper.proxy.spoil(move |call| first(call).then_some(podless_testbed::Fault::Refuse(500)));
+    bench.install("web", json!({"config": "title: new"})).await?;
+    assert_eq!(bench.site.revisions("web").await?, ["superseded", "deployed"]);
+    Ok(())
+}
+
 pub async fn a_release_is_found_again_when_the_state_is_lost(plane: &ControlPlane) -> Result<()> {
     let first = Bench::installed(plane, json!({})).await?;
     let fresh = || Bench::stepper(plane, &first.site.cluster, &[]);

@@ -52,6 +52,7 @@ impl Installer<'_> {
             }));
         }
         let Some(content) = self.current(&history, wanted).await? else { return Ok(Finding::ReleaseDiffers) };
+        history.supersede_older(self.cluster).await.map_err(|source| self.release_error(source))?;
         let mask = self.mask(&history, Some(&wanted.config));
         let current = Current { history: &history, revision, manifest: content.manifest, mask };
 

@@ -68,6 +68,15 @@ impl Revision {
 
     /// Does what Helm would have done, had it seen the failure.
     pub async fn mark_failed(&self, cluster: &Cluster, why: &str) -> Result<(), ReleaseError> {
+        self.set_status(cluster, "failed", Some(format!("{why}; marked as failed by podless"))).await
+    }
+
+    pub(super) async fn set_status(
+        &self,
+        cluster: &Cluster,
+        status: &str,
+        description: Option<String>,
+    ) -> Result<(), ReleaseError> {
         let mut secret = self.secret(cluster).await?;
         if secret.metadata.resource_version != self.0.metadata.resource_version {
             return Err(ReleaseError::Vanished);
@@ -75,11 +84,11 @@ impl Revision {
         let unreadable = || ReleaseError::Unreadable(self.0.name_any());
         let mut release: Map<String, Value> = decode(&secret)?;
         let info = release.get_mut("info").and_then(Value::as_object_mut).ok_or_else(unreadable)?;
-        info.insert("status".into(), json!("failed"));
-        info.insert("description".into(), json!(format!("{why}; marked as failed by podless")));
+        info.insert("status".into(), json!(status));
+        info.extend(description.map(|text| ("description".into(), json!(text))));
         let packed = pack(Value::Object(release).to_string().as_bytes()).map_err(|_| unreadable())?;
         let edit = |secret: &mut Secret| {
-            secret.labels_mut().insert(STATUS_LABEL.into(), "failed".into());
+            secret.labels_mut().insert(STATUS_LABEL.into(), status.into());
             secret.data.get_or_insert_default().insert(DATA_KEY.into(), ByteString(packed.into_bytes()));
         };
         Ok(cluster.update(&mut secret, edit).await?)

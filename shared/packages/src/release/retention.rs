@@ -3,7 +3,7 @@
 use kube::api::DeleteParams;
 use podless_core::{Cluster, ClusterError};
 
-use super::{History, Mark, Revision, STATUS_LABEL};
+use super::{History, Mark, ReleaseError, Revision, STATUS_LABEL};
 
 const HISTORY: usize = 5;
 
@@ -29,6 +29,18 @@ impl History {
     /// Leaves only the latest of the attempts that have failed since the last good upgrade.
     pub async fn drop_repeats(&self, cluster: &Cluster) -> Result<(), ClusterError> {
         delete(cluster, self.repeats()).await
+    }
+
+    /// Once the newest is deployed, no other is. Helm carries on if it cannot record that, and such a revision would
+    /// then be kept for ever.
+    pub async fn supersede_older(&self, cluster: &Cluster) -> Result<(), ReleaseError> {
+        let Some((_, older)) = self.revisions.split_last().filter(|(newest, _)| newest.is_deployed()) else {
+            return Ok(());
+        };
+        for revision in older.iter().filter(|revision| revision.is_deployed()) {
+            revision.set_status(cluster, "superseded", None).await?;
+        }
+        Ok(())
     }
 
     /// Deletes every record, the newest last.
