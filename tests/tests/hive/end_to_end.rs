@@ -143,7 +143,7 @@ async fn podless_run_keeps_a_request_that_was_made_while_it_was_down() -> Result
     let again = podless.podless(&["hive", "submit", "-", "--wait"])?.feed(&subject.document.to_string()).await?;
     assert!(again.contains("ignored: revision 1 is not above the stored 1") && again.ends_with(" Ready\n"), "{again}");
     assert!(podless.podless(&["hive", "get", &subject.id, "--live"])?.read().await?.contains("ready: true"));
-    assert!(podless.podless(&["status"])?.read().await?.contains(&format!("Cluster/{}  Ready", subject.id)));
+    assert!(podless.podless(&["status"])?.read().await?.contains(&format!("Cluster/{}  ready      Ready", subject.id)));
 
     let install = Subject::new("Install", plane, "");
     let disabled = podless.podless(&["hive", "submit", "-", "--wait"])?.finish(&install.document.to_string()).await?;
