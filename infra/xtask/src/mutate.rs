@@ -49,7 +49,7 @@ const MUTATIONS: [Mutation; 5] = [
     Mutation {
         safeguard: "the Package's finalizer",
         file: "shared/packages/src/step.rs",
-        edit: ["package.finalizers_mut().push(FINALIZER.into())", "package.finalizers_mut().clear()"],
+        edit: ["package.finalizers_mut().push(FINALIZER.into())", "drop(package.finalizers())"],
         test: &["crashes", "packages::"],
         failure: "the clean run of Gone",
     },
@@ -74,5 +74,9 @@ pub fn run_all() -> io::Result<()> {
             None => missed.push(safeguard),
         }
     }
-    if missed.is_empty() { Ok(()) } else { Err(io::Error::other(format!("no test missed {}", missed.join(", or ")))) }
+    if missed.is_empty() {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!("the tests did not fail as expected without {}", missed.join(", or "))))
+    }
 }

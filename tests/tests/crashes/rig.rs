@@ -42,13 +42,13 @@ impl Rig {
         cluster: &str,
         settings: &[(&str, &str)],
     ) -> Result<Self> {
-        let (trap, stepper) = (Arc::<Trap>::default(), Stepper::new(reconciler(), plane, cluster, settings).await?);
+        // Only the rig's own scans run, and no resync, so neither can hide a wake that was lost.
+        let settings = [settings, &[("SCAN_INTERVAL", "off"), ("RESYNC_PERIOD", "1000y")]].concat();
+        let (trap, stepper) = (Arc::<Trap>::default(), Stepper::new(reconciler(), plane, cluster, &settings).await?);
         stepper.proxy.spoil(trap.rule());
         let trapped = Arc::new(Trapped(trap.clone(), stepper.ports.clone()));
         let ports = Ports { table: Table::new(trapped.clone()), waker: trapped, ..stepper.ports.clone() };
-        // Only the rig's own scans run, and no resync, so neither can hide a wake that was lost.
-        let settings: Settings =
-            settings.iter().copied().chain([("SCAN_INTERVAL", "off"), ("RESYNC_PERIOD", "100y")]).collect();
+        let settings: Settings = settings.into_iter().collect();
         let (scope, waiting) = ((reconciler().name(), cluster.into()), RefCell::default());
         let engine = Engine::new(Arc::new(reconciler()), ports, settings.clone());
         Ok(Self { trap, stepper, outside: None, engine, scope, settings, waiting })
