@@ -61,7 +61,7 @@ async fn opens_whole(table: &Table, address: &Address) -> Result<()> {
             ensure!(table.store().due(jiff::Timestamp::MAX).await?.contains(address), "the sweep would not find it");
             match record.key.reconciler.as_str() {
                 "upgrades" => {
-                    ensure!(keeps(&json!(podless_upgrades::Memo::of(&record)), &record.memo), "its memo changed")
+                    ensure!(keeps(&json!(podless_upgrades::Memo::of(&record)), &record.memo), "its memo changed");
                 }
                 "hive" => {
                     let ports = Ports { table: table.clone(), ..StateDir::create(&scratch("unused")?)?.ports(None) };
