@@ -461,6 +461,9 @@ spec:
         - spec
         title: Package
         type: object
+    selectableFields:
+    - jsonPath: .status.state
+    - jsonPath: .spec.releaseName
     served: true
     storage: true
     subresources:

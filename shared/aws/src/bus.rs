@@ -14,7 +14,10 @@ use podless_core::{
 };
 use serde_json::Value;
 
-use crate::timers::{Inbox, Timers};
+use crate::{
+    lazy::{self, Lazy},
+    timers::{Inbox, Timers},
+};
 
 /// The `source` of every event.
 pub const SOURCE: &str = "podless";
@@ -50,14 +53,24 @@ pub fn unwrap(body: &str) -> Result<Message, FormatError> {
 }
 
 pub struct BusWaker {
-    client: Client,
+    client: Lazy<Client>,
     bus: String,
     timers: Option<Timers>,
 }
 
 impl BusWaker {
     pub fn new(config: &SdkConfig, bus: &str, inbox: Option<Inbox>) -> Self {
-        Self { client: Client::new(config), bus: bus.into(), timers: inbox.map(|inbox| Timers::new(config, inbox)) }
+        Self {
+            client: lazy::client(config, Client::new),
+            bus: bus.into(),
+            timers: inbox.map(|inbox| Timers::new(config, inbox)),
+        }
+    }
+
+    fn entry(&self, message: &Message) -> Result<PutEventsRequestEntry, PortError> {
+        let entry = PutEventsRequestEntry::builder().event_bus_name(&self.bus).source(SOURCE);
+        let detail = format::encode(message).map_err(|error| self.error(error))?;
+        Ok(entry.detail_type(detail_type(message)).detail(detail).build())
     }
 
     /// A call that succeeds may still have refused some of its entries.
@@ -89,13 +102,10 @@ impl BusWaker {
 #[async_trait]
 impl Waker for BusWaker {
     async fn publish(&self, messages: &[Message]) -> Result<(), PortError> {
-        let entry = |message| {
-            let entry = PutEventsRequestEntry::builder().event_bus_name(&self.bus).source(SOURCE);
-            let detail = format::encode(message).map_err(|error| self.error(error))?;
-            Ok(entry.detail_type(detail_type(message)).detail(detail).build())
-        };
-        let calls: Vec<_> = messages.chunks(ENTRIES_PER_CALL).map(|chunk| chunk.iter().map(entry).collect()).collect();
-        let calls = stream::iter(calls).map(|entries: Result<_, PortError>| async { self.put(entries?).await });
+        let calls = stream::iter((0..messages.len()).step_by(ENTRIES_PER_CALL)).map(|first| async move {
+            let chunk = messages[first..].iter().take(ENTRIES_PER_CALL);
+            self.put(chunk.map(|message| self.entry(message)).collect::<Result<_, _>>()?).await
+        });
         calls.buffer_unordered(CALLS_AT_ONCE).try_collect().await
     }
 

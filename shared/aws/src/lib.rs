@@ -11,6 +11,7 @@ pub mod eks;
 pub mod ingest;
 pub mod inspect;
 pub mod lambda;
+mod lazy;
 mod secrets;
 mod store;
 mod timers;

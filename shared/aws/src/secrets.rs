@@ -3,15 +3,17 @@ use aws_config::SdkConfig;
 use aws_sdk_secretsmanager::{Client, error::ProvideErrorMetadata};
 use podless_core::ports::{PortError, SecretError, Secrets};
 
+use crate::lazy::{self, Lazy};
+
 /// A reference is a secret's name or ARN. The function's role decides which it may read.
 pub struct SecretsManager {
-    client: Client,
+    client: Lazy<Client>,
     prefix: String,
 }
 
 impl SecretsManager {
     pub fn new(config: &SdkConfig, prefix: &str) -> Self {
-        Self { client: Client::new(config), prefix: prefix.into() }
+        Self { client: lazy::client(config, Client::new), prefix: prefix.into() }
     }
 }
 

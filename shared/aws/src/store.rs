@@ -13,34 +13,43 @@ use aws_sdk_dynamodb::{
 use jiff::Timestamp;
 use podless_core::ports::{Address, PortError, Row, Store};
 
+use crate::lazy::{self, Lazy};
+
 /// The sparse index on `shard` and `sweepAt`.
 const DUE_INDEX: &str = "due";
 /// One partition of an index takes 1,000 writes a second. This may be raised, but lowering it would hide rows.
 const SHARDS: u32 = 8;
+/// DynamoDB also ends a page at a megabyte.
+const PAGE_SIZE: i32 = 1_000;
 
 type Item = HashMap<String, AttributeValue>;
 
 pub struct DynamoStore {
-    client: Client,
+    client: Lazy<Client>,
     table: String,
 }
 
 impl DynamoStore {
     pub fn new(config: &SdkConfig, table: &str) -> Self {
-        Self { client: Client::new(config), table: table.into() }
+        Self { client: lazy::client(config, Client::new), table: table.into() }
     }
 
-    async fn query<T>(
+    async fn query(
         &self,
         query: QueryFluentBuilder,
-        read: fn(&mut Item) -> Result<T, PortError>,
-    ) -> Result<Vec<T>, PortError> {
-        let mut items = query.table_name(&self.table).into_paginator().items().send();
-        let mut found = Vec::new();
-        while let Some(item) = items.next().await {
-            found.push(read(&mut item.map_err(|error| self.error("querying", error))?)?);
+        mut each: impl FnMut(&mut Item) -> Result<(), PortError>,
+    ) -> Result<(), PortError> {
+        let query = query.table_name(&self.table).limit(PAGE_SIZE);
+        let mut start = None;
+        loop {
+            let page = query.clone().set_exclusive_start_key(start).send().await;
+            let page = page.map_err(|error| self.error("querying", error))?;
+            page.items.into_iter().flatten().try_for_each(|mut item| each(&mut item))?;
+            start = page.last_evaluated_key.filter(|key| !key.is_empty());
+            if start.is_none() {
+                return Ok(());
+            }
         }
-        Ok(found)
     }
 
     /// Whether a conditional write went through.
@@ -85,19 +94,28 @@ impl Store for DynamoStore {
     }
 
     async fn list(&self, partition: &str) -> Result<Vec<Row>, PortError> {
+        let mut rows = Vec::new();
+        self.visit(partition, &mut |row| rows.push(row)).await?;
+        Ok(rows)
+    }
+
+    async fn visit(&self, partition: &str, each: &mut (dyn FnMut(Row) + Send)) -> Result<(), PortError> {
         let query = self.client.query().key_condition_expression("pk = :pk").consistent_read(true);
-        self.query(query.expression_attribute_values(":pk", S(partition.into())), row).await
+        let query = query.expression_attribute_values(":pk", S(partition.into()));
+        self.query(query, |item| row(item).map(&mut *each)).await
     }
 
     async fn due(&self, now: Timestamp) -> Result<Vec<Address>, PortError> {
-        let shards = (0..SHARDS).map(|shard| {
+        let shards = (0..SHARDS).map(|shard| async move {
             let query = self.client.query().index_name(DUE_INDEX);
             let query = query
                 .key_condition_expression("#shard = :shard AND sweepAt <= :now")
                 .expression_attribute_names("#shard", "shard")
                 .expression_attribute_values(":shard", N(shard.to_string()))
                 .expression_attribute_values(":now", N(now.as_millisecond().to_string()));
-            self.query(query, address)
+            let mut found = Vec::new();
+            self.query(query, |item| address(item).map(|address| found.push(address))).await?;
+            Ok::<_, PortError>(found)
         });
         Ok(futures::future::try_join_all(shards).await?.concat())
     }

@@ -10,6 +10,8 @@ use aws_sdk_scheduler::{
 use jiff::Timestamp;
 use podless_core::{Id, Key, Message, Setting, delay, format, ports::PortError, settings};
 
+use crate::lazy::{self, Lazy};
+
 /// The longest delay that SQS accepts.
 const MAX_QUEUE_DELAY: Duration = Duration::from_mins(15);
 
@@ -37,8 +39,8 @@ pub struct Inbox {
 }
 
 pub struct Timers {
-    queues: aws_sdk_sqs::Client,
-    scheduler: aws_sdk_scheduler::Client,
+    queues: Lazy<aws_sdk_sqs::Client>,
+    scheduler: Lazy<aws_sdk_scheduler::Client>,
     inbox: Inbox,
 }
 
@@ -62,7 +64,11 @@ fn choose(now: Timestamp, at: Timestamp, threshold: Duration) -> Via {
 
 impl Timers {
     pub fn new(config: &SdkConfig, inbox: Inbox) -> Self {
-        Self { queues: aws_sdk_sqs::Client::new(config), scheduler: aws_sdk_scheduler::Client::new(config), inbox }
+        Self {
+            queues: lazy::client(config, aws_sdk_sqs::Client::new),
+            scheduler: lazy::client(config, aws_sdk_scheduler::Client::new),
+            inbox,
+        }
     }
 
     pub async fn arm(&self, key: &Key, step: &Id, at: Timestamp) -> Result<(), PortError> {

@@ -74,8 +74,8 @@ pub struct Inputs {
 #[derive(Clone, Debug)]
 pub(crate) struct Seen {
     pub object: ObjectRef,
-    version: String,
-    owner: Option<Owner>,
+    pub version: String,
+    pub owner: Option<Owner>,
 }
 
 impl Seen {
@@ -125,114 +125,20 @@ impl Reads {
         if self.0.is_empty() {
             return None;
         }
-        let mut digest = Sha256::new();
-        for found in self.0.values() {
-            for version in found.values() {
-                digest.update(version);
-                digest.update(" ");
-            }
-            digest.update("\n");
-        }
-        Some(Inputs { names: self.0.keys().cloned().collect(), digest: hex::encode(&digest.finalize()[..16]) })
+        let digest = digest(self.0.values().map(|found| found.values().map(String::as_str)));
+        Some(Inputs { names: self.0.keys().cloned().collect(), digest })
     }
 }
 
-/// Every watched object of one cluster, as a scan saw it.
-#[derive(Debug, Default)]
-pub(crate) struct Snapshot {
-    watched: BTreeMap<ObjectRef, Seen>,
-    /// Kept apart, so that they do not count among the objects that another watch of their kind selects.
-    referenced: BTreeMap<ObjectRef, Seen>,
-}
-
-impl Snapshot {
-    pub fn insert(&mut self, seen: Seen, referenced: bool) {
-        if referenced { &mut self.referenced } else { &mut self.watched }.insert(seen.object.clone(), seen);
-    }
-
-    pub fn objects(&self) -> impl Iterator<Item = &ObjectRef> {
-        self.watched.keys()
-    }
-
-    /// Whether repeating the reads would find what they found then.
-    pub fn agrees_with(&self, inputs: &Inputs) -> bool {
-        let mut reads = Reads::default();
-        for input in &inputs.names {
-            let first = ObjectRef::new(input.kind(), input.namespace(), input.name().unwrap_or_default());
-            let among = if input.is_reference() { &self.referenced } else { &self.watched };
-            let candidates = among.range(&first..).map(|(_, seen)| seen).take_while(|Seen { object, .. }| {
-                (&object.kind, &object.namespace) == (&first.kind, &first.namespace)
-                    && input.name().is_none_or(|name| name == object.name)
-            });
-            reads.note(input, candidates);
+/// Of the versions that each read found, in order of the objects' names.
+pub(crate) fn digest<'a>(reads: impl Iterator<Item = impl IntoIterator<Item = &'a str>>) -> String {
+    let mut digest = Sha256::new();
+    for found in reads {
+        for version in found {
+            digest.update(version);
+            digest.update(" ");
         }
-        reads.inputs().as_ref() == Some(inputs)
+        digest.update("\n");
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn job(namespace: &str, name: &str, version: &str, owner: &str) -> Seen {
-        let object = ObjectRef::new("Job", namespace, name);
-        Seen { object, version: version.into(), owner: Some(Owner::new("App", owner)) }
-    }
-
-    fn agrees(reads: &Reads, cluster: &[Seen]) -> bool {
-        let mut snapshot = Snapshot::default();
-        for seen in cluster {
-            snapshot.insert(seen.clone(), false);
-        }
-        snapshot.agrees_with(&reads.inputs().unwrap())
-    }
-
-    fn object(name: &str) -> Input {
-        Input::Object(ObjectRef::new("Job", "ns", name))
-    }
-
-    fn jobs_of(owner: &str) -> Input {
-        Input::List { kind: "Job".into(), namespace: "ns".into(), owner: Some(Owner::new("App", owner)) }
-    }
-
-    #[test]
-    fn only_what_was_read_counts() {
-        let (a, b) = (job("ns", "a", "a/1", "x"), job("ns", "b", "b/1", "y"));
-        let mut reads = Reads::default();
-        reads.note(&object("a"), [&a]);
-        reads.note(&object("absent"), []);
-        reads.note(&jobs_of("y"), [&a, &b]);
-        for (case, cluster, expected) in [
-            ("nothing changed", vec![a.clone(), b.clone()], true),
-            ("another's object appeared", vec![a.clone(), b.clone(), job("ns", "c", "c/1", "x")], true),
-            ("another namespace", vec![a.clone(), b.clone(), job("nt", "absent", "c/1", "y")], true),
-            ("edited", vec![job("ns", "a", "a/2", "x"), b.clone()], false),
-            ("deleted", vec![b.clone()], false),
-            ("the absent one appeared", vec![a.clone(), b.clone(), job("ns", "absent", "c/1", "x")], false),
-            ("the list grew", vec![a.clone(), b.clone(), job("ns", "c", "c/1", "y")], false),
-            ("the list shrank", vec![a.clone()], false),
-        ] {
-            assert_eq!(agrees(&reads, &cluster), expected, "{case}");
-        }
-    }
-
-    #[test]
-    fn our_own_writes_are_no_change() {
-        let (old, created) = (job("ns", "old", "o/1", "x"), job("ns", "new", "n/1", "x"));
-        let mut reads = Reads::default();
-        reads.note(&jobs_of("x"), [&old]);
-        reads.note(&object("new"), []);
-        reads.wrote(&created.object, Some(&created));
-        reads.wrote(&old.object, None);
-        assert!(agrees(&reads, &[created]));
-    }
-
-    #[test]
-    fn a_second_read_does_not_hide_a_change() {
-        let (first, second) = (job("ns", "a", "a/1", "x"), job("ns", "a", "a/2", "x"));
-        let mut reads = Reads::default();
-        reads.note(&object("a"), [&first]);
-        reads.note(&object("a"), [&second]);
-        assert!(!agrees(&reads, &[second]));
-    }
+    hex::encode(&digest.finalize()[..16])
 }

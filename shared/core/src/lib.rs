@@ -28,6 +28,7 @@ mod reconciler;
 mod record;
 mod report;
 pub mod settings;
+mod snapshot;
 mod step;
 mod sweep;
 mod table;

@@ -84,6 +84,12 @@ pub trait Store: Send + Sync {
     /// Reads a partition in order of name, seeing every write that has finished.
     async fn list(&self, partition: &str) -> Result<Vec<Row>, PortError>;
 
+    /// Like [`Store::list`], for a caller that keeps little of each row. A store may then hold one page at a time.
+    async fn visit(&self, partition: &str, each: &mut (dyn FnMut(Row) + Send)) -> Result<(), PortError> {
+        self.list(partition).await?.into_iter().for_each(each);
+        Ok(())
+    }
+
     /// Finds the rows whose `sweep_at` is at or before `now`. The answer may lag behind writes.
     async fn due(&self, now: Timestamp) -> Result<Vec<Address>, PortError>;
 }

@@ -57,11 +57,23 @@ impl Table {
 
     /// Reads a partition. A row that cannot be read is logged and left out, so that it holds up no other.
     pub async fn list<T: Stored>(&self, partition: &str) -> Result<Vec<T>, Error> {
-        let rows = self.0.list(partition).await?.into_iter();
-        let readable = rows.filter_map(|row| {
-            decode(row).inspect_err(|error| tracing::error!(error = describe(error), "row skipped")).ok()
-        });
-        Ok(readable.map(|row| row.value).collect())
+        let mut values = Vec::new();
+        self.visit(partition, |value| values.push(value)).await?;
+        Ok(values)
+    }
+
+    /// Like [`Table::list`], without holding the whole partition.
+    pub async fn visit<T: Stored>(&self, partition: &str, mut each: impl FnMut(T) + Send) -> Result<(), Error> {
+        let mut read = |row| match decode(row) {
+            Ok(row) => each(row.value),
+            Err(error) => tracing::error!(error = describe(&error), "row skipped"),
+        };
+        Ok(self.0.visit(partition, &mut read).await?)
+    }
+
+    /// Stores a value, whatever its row held.
+    pub async fn put<T: Stored + Clone>(&self, value: &T) -> Result<(), Error> {
+        self.update(&value.address(), |_| (Edit::Put(value.clone()), ())).await
     }
 
     /// Reads a row and applies what `decide` makes of it. See [`Table::update_from`].

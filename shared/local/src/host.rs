@@ -78,7 +78,7 @@ impl Host {
         let lock = state.lock()?;
         let queue = Arc::new(Queue::new(reconcilers.iter().map(|reconciler| reconciler.name())));
         let ports = Ports { waker: queue.clone(), ..state.ports(options.secrets.clone()) };
-        ports.table.update(&options.address(), |_| (Edit::Put(options.clone()), ())).await?;
+        ports.table.put(&options).await?;
         Ok(Self { reconcilers, options, ports, queue, database: state.database.clone(), _lock: lock })
     }
 
@@ -157,9 +157,11 @@ impl Host {
     async fn collect_mail(&self, watched: &mut BTreeMap<String, (Registration, JoinSet<()>)>) -> Result<(), Error> {
         self.ports.waker.publish(&self.database.take_mail().await?).await?;
         let clusters = self.ports.table.clusters().await?;
-        watched.retain(|_, (registration, _)| clusters.contains(registration));
+        let mut before = std::mem::take(watched);
         for cluster in clusters {
-            watched.entry(cluster.name.clone()).or_insert_with(|| (cluster.clone(), self.start_watches(&cluster)));
+            let kept = before.remove(&cluster.name).filter(|(registration, _)| *registration == cluster);
+            let watches = kept.map_or_else(|| self.start_watches(&cluster), |(_, watches)| watches);
+            watched.insert(cluster.name.clone(), (cluster, watches));
         }
         Ok(())
     }

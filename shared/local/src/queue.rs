@@ -1,7 +1,7 @@
 //! The bus, the inboxes and the timers, in memory. The records let a restart rebuild whatever is lost with them.
 
 use std::{
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -16,7 +16,8 @@ use tokio::sync::Notify;
 /// Messages that wait for a worker, first come first served. One that is already waiting is not added again.
 #[derive(Default)]
 pub struct Lane {
-    waiting: Mutex<(VecDeque<Message>, HashSet<Message>)>,
+    /// The order of their identities, and the message for each.
+    waiting: Mutex<(VecDeque<Message>, HashMap<Message, Message>)>,
     arrived: Notify,
 }
 
@@ -34,23 +35,16 @@ impl Lane {
 
     fn pop(&self) -> Option<Message> {
         let (order, members) = &mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        let message = order.pop_front()?;
-        members.remove(&identity(&message));
-        Some(message)
+        members.remove(&order.pop_front()?)
     }
 
     fn push(&self, message: &Message) {
         let (order, members) = &mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         let identity = identity(message);
-        if members.insert(identity.clone()) {
-            order.push_back(message.clone());
+        // A newer scan request takes the older one's place, lest the scan be dropped as stale.
+        if members.insert(identity.clone(), message.clone()).is_none() {
+            order.push_back(identity);
             self.arrived.notify_waiters();
-        } else if matches!(message, Message::Scan { .. }) {
-            // The newer request takes the older one's place, lest the scan be dropped as stale.
-            order
-                .iter_mut()
-                .filter(|waiting| self::identity(waiting) == identity)
-                .for_each(|waiting| waiting.clone_from(message));
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::api::Package;
 #[serde(default, rename_all = "camelCase")]
 pub struct Memo {
     uid: String,
-    /// Saved before the first Helm call, so that the release can be found with no bundle and no chart.
+    /// Where Helm was called. It finds the release with no bundle, no chart and no search.
     pub release_namespace: Option<String>,
     /// Absent if it is the Package's own name.
     pub release_name: Option<String>,

@@ -1,7 +1,7 @@
 //! Which other Packages a change concerns.
 
 use kube::ResourceExt;
-use podless_core::{Cluster, ClusterError, ObjectRef, Route};
+use podless_core::{Cluster, ClusterError, ObjectRef, Route, cluster::Freshness};
 
 use crate::{
     api::{Package, State},
@@ -25,25 +25,36 @@ pub async fn route(object: &ObjectRef, cluster: &Cluster) -> Result<Route, Clust
 
 /// The Packages that wait for others, if this one may have just become ready, let go of one, or closed a cycle.
 async fn waiting(object: &ObjectRef, cluster: &Cluster) -> Result<Vec<Package>, ClusterError> {
-    // Most changes end here, which keeps a namespace of many Packages from being listed for each.
-    let matters = |package: Package| {
+    let matters = |package: &Package| {
         matches!(package.state(), Some(State::Installed | State::Uninstalling)) || !package.spec.depends_on.is_empty()
     };
-    if !cluster.get::<Package>(&object.namespace, &object.name).await?.is_none_or(matters) {
+    if Placement::of(&object.namespace, cluster.name()).is_none() {
         return Ok(Vec::new());
     }
-    // A Package looks at its neighbours only after it has saved such a state, so one in any other will see the change.
+    let changed = cluster.get::<Package>(&object.namespace, &object.name).await?;
+    if !changed.as_ref().is_none_or(matters) {
+        return Ok(Vec::new());
+    }
+    // A Package looks at its neighbours only after it has saved such a state. So one that was in any other at the
+    // time of the change will see it.
     let may_wait =
         |package: &Package| matches!(package.state(), Some(State::InstallingDependencies | State::Uninstalling));
-    among(cluster, &object.namespace, may_wait).await
+    let version = changed.and_then(|package| package.resource_version());
+    let freshness = version.as_deref().map_or(Freshness::Latest, Freshness::Since);
+    let others = ["", "installing", "installed", "updating"];
+    let found = cluster.excepting(&object.namespace, "status.state", &others, freshness).await?;
+    Ok(found.into_iter().filter(may_wait).collect())
 }
 
 /// The Packages that take values from this object.
 async fn readers(object: &ObjectRef, cluster: &Cluster) -> Result<Vec<Package>, ClusterError> {
+    if Placement::of(&object.namespace, cluster.name()).is_none() {
+        return Ok(Vec::new());
+    }
     let reads = |package: &Package| {
         package.spec.values_from.iter().any(|source| source.kind.as_str() == object.kind && source.name == object.name)
     };
-    among(cluster, &object.namespace, reads).await
+    Ok(cluster.list(&object.namespace).await?.into_iter().filter(reads).collect())
 }
 
 /// The Packages whose release has this name.
@@ -53,22 +64,12 @@ async fn release_owners(release: &str, cluster: &Cluster) -> Result<Vec<Package>
     for namespace in namespaces {
         owners.extend(cluster.get(namespace, release).await?.filter(owns));
     }
-    // Most releases have their Package's name, and need no list.
+    // Most releases have their Package's name, and need no list. A Package too new for the cache has steps to come.
     if owners.is_empty() {
         for namespace in namespaces {
-            owners.extend(among(cluster, namespace, owns).await?);
+            let renamed = cluster.excepting(namespace, "spec.releaseName", &[""], Freshness::Cached).await?;
+            owners.extend(renamed.into_iter().filter(owns));
         }
     }
     Ok(owners)
-}
-
-async fn among(
-    cluster: &Cluster,
-    namespace: &str,
-    keep: impl Fn(&Package) -> bool,
-) -> Result<Vec<Package>, ClusterError> {
-    if Placement::of(namespace, cluster.name()).is_none() {
-        return Ok(Vec::new());
-    }
-    Ok(cluster.list(namespace).await?.into_iter().filter(keep).collect())
 }

@@ -11,11 +11,11 @@ use podless_core::{
 };
 use serde_json::Value;
 
-use crate::bus::unwrap;
+use crate::{bus::unwrap, lazy::Lazy};
 
 pub struct Handler {
     pub engine: Engine,
-    pub queues: aws_sdk_sqs::Client,
+    pub queues: Lazy<aws_sdk_sqs::Client>,
     pub dead_letters: String,
 }
 

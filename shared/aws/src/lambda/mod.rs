@@ -36,7 +36,7 @@ pub fn serve(reconciler: impl Reconciler) -> ExitCode {
         let ports = measured(stack()?.ports(&config, Some(inbox)))?;
         let handler = &handler::Handler {
             engine: Engine::new(Arc::new(reconciler), ports, settings),
-            queues: aws_sdk_sqs::Client::new(&config),
+            queues: crate::lazy::client(&config, aws_sdk_sqs::Client::new),
             dead_letters: variable("PODLESS_DEAD_LETTERS_URL")?,
         };
         lambda_runtime::run(service_fn(|event: LambdaEvent<Value>| async move {

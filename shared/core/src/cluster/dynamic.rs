@@ -1,10 +1,10 @@
 //! Objects of kinds that are known only at run time, such as a chart's. They are neither inputs nor changes.
 
-use kube::api::{ApiResource, GetParams, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, GetParams, GroupVersionKind, Patch, PatchParams};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Cluster, ClusterError, Object, checked, collection, typed};
+use super::{Cluster, ClusterError, checked, collection};
 
 /// The kinds of one API version.
 #[derive(Default, Deserialize)]
@@ -65,23 +65,6 @@ impl Cluster {
         patch: &Patch<&Value>,
     ) -> Result<Value, ClusterError> {
         self.send(collection(&place.resource, &place.namespace)?.patch(checked(&place.name)?, params, patch)).await
-    }
-
-    /// The objects that have all these labels. An empty namespace stands for every one.
-    pub async fn matching<K: Object>(&self, namespace: &str, labels: &[(&str, &str)]) -> Result<Vec<K>, ClusterError> {
-        let term = |(label, value): &(&str, &str)| {
-            label
-                .split('/')
-                .chain(Some(*value).filter(|value| !value.is_empty()))
-                .try_for_each(|part| checked(part).map(drop))?;
-            Ok(format!("{label}={value}"))
-        };
-        let selector = labels.iter().map(term).collect::<Result<Vec<_>, ClusterError>>()?.join(",");
-        let mut found = Vec::new();
-        let keep = |object| typed(object).map(|object| found.push(object));
-        let params = ListParams::default().labels(&selector);
-        self.page(&ApiResource::erase::<K>(&()), namespace, params, K::metadata_api(), keep).await?;
-        Ok(found)
     }
 }
 

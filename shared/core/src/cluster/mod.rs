@@ -21,7 +21,9 @@ mod dynamic;
 mod error;
 mod event;
 mod kubeconfig;
+mod page;
 mod read;
+mod select;
 mod write;
 
 pub use connection::Connection;
@@ -29,10 +31,13 @@ pub(crate) use connection::Connections;
 pub use dynamic::{Place, Served};
 pub use error::ClusterError;
 pub use kubeconfig::Kubeconfig;
+pub use select::Freshness;
 
 /// A page of 500 large objects has a few megabytes.
 const REPLY_LIMIT: u64 = 48 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// A typed Kubernetes object. Read `PartialObjectMeta<K>` to fetch only the metadata of a `K`.
 pub trait Object: Resource<DynamicType = ()> + serde::Serialize + DeserializeOwned + Clone + Send + Sync {}
@@ -99,10 +104,11 @@ impl Cluster {
             .filter(move |watch| watch.is_kind(&resource.group, &resource.kind) && watch.reaches(namespace, name))
     }
 
-    async fn send(
-        &self,
-        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<Value, ClusterError> {
+    async fn send(&self, request: Built) -> Result<Value, ClusterError> {
+        self.send_for(request).await
+    }
+
+    async fn send_for<T: DeserializeOwned + Send>(&self, request: Built) -> Result<T, ClusterError> {
         let request = request.map_err(|error| ClusterError::malformed("the request", error))?;
         // A pooled connection may have been closed while the function was frozen, and a read is safe to repeat.
         // A failure to connect is not repeated: it would double the wait for a cluster that is down.
@@ -115,7 +121,7 @@ impl Cluster {
         }
     }
 
-    async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Value, ClusterError> {
+    async fn send_once<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, ClusterError> {
         self.notes().unanswered += 1;
         let reply = tokio::time::timeout(REQUEST_TIMEOUT, self.read_reply(request)).await;
         let reply = reply.map_err(|_| ClusterError::TimedOut(REQUEST_TIMEOUT))?;

@@ -6,13 +6,12 @@ use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::api::{ApiResource, GetParams, ListParams};
 use serde_json::Value;
 
-use super::{Cluster, ClusterError, Object, checked, collection, metadata, typed};
-use crate::{
-    Input, Inputs, ObjectRef, Owner, Record, Watch,
-    inputs::{Seen, Snapshot},
+use super::{
+    Cluster, ClusterError, Freshness, Object, checked, collection, metadata,
+    page::{Outline, explain},
+    typed,
 };
-
-const PAGE_SIZE: u32 = 500;
+use crate::{Input, Inputs, ObjectRef, Owner, Watch, inputs::Seen, snapshot::Snapshot};
 
 impl Cluster {
     pub async fn get<K: Object>(&self, namespace: &str, name: &str) -> Result<Option<K>, ClusterError> {
@@ -44,7 +43,7 @@ impl Cluster {
         label: &str,
         value: &str,
     ) -> Result<Vec<K>, ClusterError> {
-        self.matching(namespace.unwrap_or_default(), &[(label, checked(value)?)]).await
+        self.matching(namespace.unwrap_or_default(), &[(label, checked(value)?)], Freshness::Latest).await
     }
 
     pub async fn version(&self) -> Result<Info, ClusterError> {
@@ -63,27 +62,33 @@ impl Cluster {
         Ok(self.notes().reads.inputs().as_ref() != Some(inputs))
     }
 
-    /// Pages through the metadata of everything that is watched; of a referenced kind, only where `records` refer to it.
-    pub(crate) async fn snapshot(&self, records: &[Record]) -> Result<Snapshot, ClusterError> {
+    /// Pages through the metadata of everything that is watched, but for the [referenced](Watch::referenced) kinds.
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot, ClusterError> {
         let mut snapshot = Snapshot::default();
-        for watch in self.watches.iter() {
-            let namespaces: BTreeSet<_> = if watch.is_referenced() {
-                let inputs = records.iter().flat_map(|record| &record.inputs).flat_map(|inputs| &inputs.names);
-                inputs
-                    .filter(|input| input.is_reference() && input.kind() == watch.resource.kind)
-                    .map(Input::namespace)
-                    .collect()
-            } else {
-                [watch.namespace.as_deref().unwrap_or_default()].into()
-            };
-            for namespace in namespaces {
-                let keep = |object: Value| {
-                    metadata(&object).map(|meta| snapshot.insert(Seen::new(watch, &meta), watch.is_referenced()))
-                };
-                self.page(&watch.resource, namespace, selecting(watch, None), true, keep).await?;
-            }
+        for watch in self.watches.iter().filter(|watch| !watch.is_referenced()) {
+            self.add_to(&mut snapshot, watch, watch.namespace.as_deref().unwrap_or_default()).await?;
         }
         Ok(snapshot)
+    }
+
+    /// Adds the referenced kinds, only in the namespaces where one of `inputs` refers to them.
+    pub(crate) async fn add_references(&self, snapshot: &mut Snapshot, inputs: &[&Input]) -> Result<(), ClusterError> {
+        for watch in self.watches.iter().filter(|watch| watch.is_referenced()) {
+            let references = inputs.iter().filter(|input| input.is_reference() && input.kind() == watch.resource.kind);
+            let namespaces: BTreeSet<_> = references.map(|input| input.namespace()).collect();
+            for namespace in namespaces {
+                self.add_to(snapshot, watch, namespace).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_to(&self, snapshot: &mut Snapshot, watch: &Watch, namespace: &str) -> Result<(), ClusterError> {
+        let keep = |outline: Outline| {
+            snapshot.insert(Seen::new(watch, &outline.into()), watch.is_referenced());
+            Ok(())
+        };
+        self.page(&watch.resource, namespace, selecting(watch, None), true, keep).await
     }
 
     /// Fails with [`ClusterError::NotServed`] if the cluster lacks a kind that is watched.
@@ -140,31 +145,6 @@ impl Cluster {
         }
         Ok(found)
     }
-
-    pub(super) async fn page(
-        &self,
-        resource: &ApiResource,
-        namespace: &str,
-        params: ListParams,
-        metadata_only: bool,
-        mut each: impl FnMut(Value) -> Result<(), ClusterError> + Send,
-    ) -> Result<(), ClusterError> {
-        let collection = collection(resource, namespace)?;
-        let mut params = params.limit(PAGE_SIZE);
-        loop {
-            let request = if metadata_only { collection.list_metadata(&params) } else { collection.list(&params) };
-            let mut page = self.send(request).await.map_err(|error| explain(resource, error))?;
-            match page.get_mut("items").map(Value::take) {
-                Some(Value::Array(items)) => items.into_iter().try_for_each(&mut each)?,
-                Some(Value::Null) => {}
-                _ => return Err(ClusterError::malformed(&resource.kind, "the reply is not a list")),
-            }
-            match page["metadata"]["continue"].as_str() {
-                None | Some("") => return Ok(()),
-                Some(token) => params = params.continue_token(token),
-            }
-        }
-    }
 }
 
 fn selecting(watch: &Watch, owner: Option<&Owner>) -> ListParams {
@@ -172,13 +152,5 @@ fn selecting(watch: &Watch, owner: Option<&Owner>) -> ListParams {
         label_selector: watch.label_selector(owner),
         field_selector: watch.field_selector(),
         ..ListParams::default()
-    }
-}
-
-/// A list answers 404 only if the kind itself is unknown.
-fn explain(resource: &ApiResource, error: ClusterError) -> ClusterError {
-    match error.code() {
-        Some(404) => ClusterError::NotServed(format!("{}.{}", resource.plural, resource.group)),
-        _ => error,
     }
 }

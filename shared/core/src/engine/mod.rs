@@ -21,6 +21,7 @@ mod outage;
 mod route;
 mod run;
 mod scan;
+mod tally;
 
 /// How far the clocks of two hosts may differ without their steps overlapping.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);

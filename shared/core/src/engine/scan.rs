@@ -1,14 +1,14 @@
 //! The scan compares a cluster with the records. It alone is enough for correctness; events only shorten the wait.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Engine, Scope, working_time};
+use super::{Engine, Scope, tally::Tally, working_time};
 use crate::{
-    ClusterError, Condition, Error, Key, Message, ObjectRef, Record, delay,
+    ClusterError, Error, delay,
     health::{self, Health},
-    inputs::Snapshot,
+    record::partition,
     settings::Scans,
     text::{ERROR_LIMIT, describe, shorten},
 };
@@ -32,64 +32,45 @@ impl Engine {
             tracing::info!(cluster, "the cluster answers again");
         }
 
-        let records = self.ports.table.records(self.reconciler.name(), cluster).await?;
-        let allowed = working_time(self.ports.now(), deadline);
-        let look = async { Ok::<_, Error>(scope.open().await?.snapshot(&records).await?) };
-        let snapshot = tokio::time::timeout(allowed, look).await.unwrap_or(Err(ClusterError::TimedOut(allowed).into()));
-        if let Err(error) = &snapshot {
+        // The cluster comes first, so that each record can be judged as it is read, and then let go.
+        let look = async { Ok(scope.open().await?.snapshot().await?) };
+        let (snapshot, mut problem) = match self.within(deadline, look).await {
+            Ok(snapshot) => (Some(snapshot), None),
+            Err(error) => (None, Some(error)),
+        };
+        let mut tally = Tally::new(self, scope, snapshot);
+        self.ports.table.visit(&partition(self.reconciler.name(), cluster), |record| tally.add(record)).await?;
+        problem = problem.or(self.within(deadline, tally.follow_references()).await.err());
+        if let Some(error) = &problem {
             tracing::warn!(cluster, error = describe(error), "scan failed");
             if !self.probe(scope, deadline).await? {
                 return Ok(());
             }
         }
-        let wakes = self.wakes(scope, snapshot.as_ref().ok(), &records);
+        let (records, stalled, wakes) = (tally.records, tally.stalled, tally.into_wakes());
         self.ports.waker.publish(&wakes).await?;
-        tracing::debug!(cluster, records = records.len(), woken = wakes.len(), "scan finished");
+        tracing::debug!(cluster, records, woken = wakes.len(), "scan finished");
 
-        let problem = snapshot.err().map(|error| shorten(&describe(&error), ERROR_LIMIT));
-        let stalled = records.iter().filter(|record| record.condition == Condition::Stalled && !record.paused).count();
-        let stalled = u32::try_from(stalled).unwrap_or(u32::MAX);
-        let note = |health: &mut Health| {
+        let problem = problem.map(|error| shorten(&describe(&error), ERROR_LIMIT));
+        let is_current = |health: &Health| {
             // An interval is counted from the stored time, which must then be exact.
-            let current = scope.timing.scans == Scans::EverySweep
+            scope.timing.scans == Scans::EverySweep
                 && (&health.problem, health.stalled) == (&problem, stalled)
-                && delay::until(health.checked_at, began) < health::REFRESH;
-            if !current && health.outage.is_none() {
+                && delay::until(health.checked_at, began) < health::REFRESH
+        };
+        if !scope.is_down() && scope.health.as_ref().is_some_and(is_current) {
+            return Ok(());
+        }
+        let note = |health: &mut Health| {
+            if !is_current(health) && health.outage.is_none() {
                 (health.checked_at, health.problem, health.stalled) = (began, problem.clone(), stalled);
             }
         };
         self.edit_health(scope, began, note).await.map(drop)
     }
 
-    fn wakes(&self, scope: &Scope, snapshot: Option<&Snapshot>, records: &[Record]) -> Vec<Message> {
-        let mut poked = snapshot.map_or_else(BTreeSet::new, |snapshot| {
-            let mut wanted: BTreeSet<_> = self.reconciler.standing_keys(&scope.settings).into_iter().collect();
-            wanted.extend(snapshot.objects().filter(|object| scope.is_reconciled(&object.kind)).cloned());
-            behind(snapshot, records, wanted)
-        });
-        // After an outage, a timer stands in for the one that was dropped, and unlike a poke it cuts a backoff short.
-        let mut wakes = Vec::new();
-        for record in records.iter().filter(|record| scope.is_down() && record.is_held_up(self.ports.now())) {
-            poked.remove(&record.key.object);
-            wakes.push(Message::timer(record));
-        }
-        let key = |object| Key::new(self.reconciler.name(), scope.cluster(), object);
-        wakes.extend(poked.into_iter().map(|object| Message::Poke { key: key(object) }));
-        wakes
+    async fn within<T>(&self, deadline: Timestamp, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let allowed = working_time(self.ports.now(), deadline);
+        tokio::time::timeout(allowed, work).await.unwrap_or(Err(ClusterError::TimedOut(allowed).into()))
     }
-}
-
-/// The keys among `wanted` that have no record, and the recorded keys that may have missed something.
-fn behind(snapshot: &Snapshot, records: &[Record], mut wanted: BTreeSet<ObjectRef>) -> BTreeSet<ObjectRef> {
-    for record in records {
-        // What a running step has read is not on record yet, so it cannot be taken for current.
-        let current =
-            record.lease_until.is_none() && record.inputs.as_ref().is_some_and(|inputs| snapshot.agrees_with(inputs));
-        if current || record.paused {
-            wanted.remove(&record.key.object);
-        } else {
-            wanted.insert(record.key.object.clone());
-        }
-    }
-    wanted
 }

@@ -18,6 +18,8 @@ use super::{DeletionPolicy, Dependency, DriftDetection, Upgrade, ValuesReference
     status = "PackageStatus",
     derive = "Default",
     derive = "PartialEq",
+    selectable = ".status.state",
+    selectable = ".spec.releaseName",
     printcolumn = r#"{"name": "Package", "type": "string", "jsonPath": ".spec.packageName"}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,

@@ -12,6 +12,7 @@ use crate::{
     helm::{self, HelmError, Verb},
     machine::{Finding, Wait},
     mask::Mask,
+    memo::Memo,
     objects::{ObjectError, crds, managers},
     problem::{Reason, list},
     registry::{Access, Address},
@@ -140,6 +141,8 @@ impl Installer<'_> {
             timeout = timeout.min(self.step.time_left() * 2 / 3);
         }
         if let Some(anywhere) = anywhere {
+            // A release is found by its records, but an entry on the list only by the memo.
+            self.step.save_memo(&Memo::read(self.step, self.package)?).await?;
             anywhere.before(place, verb, self.step.now()).await;
         }
         let applied = self.helm(history, timeout).apply(revision).await;

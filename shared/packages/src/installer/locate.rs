@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use podless_core::cluster::is_dns_label;
+use podless_core::cluster::{Freshness, is_dns_label};
 
 use super::Installer;
 use crate::{
+    api::State,
     chart::Chart,
     error::Error,
     memo::Memo,
@@ -42,7 +43,7 @@ impl Installer<'_> {
         History::read(self.cluster, &namespace, &release).await.map(Some).map_err(|source| self.release_error(source))
     }
 
-    /// The release may be older than the state: the original controller's, or from before a move to a stack.
+    /// The memo may not know of it: the original controller's, one from before a move to a stack, or a killed step's.
     async fn discover(&self) -> Result<Option<(String, String)>, ReleaseError> {
         let spec = &self.package.spec;
         if !spec.adopt
@@ -51,7 +52,12 @@ impl Installer<'_> {
         {
             return Ok(Some((namespace, self.name.into())));
         }
-        Ok(History::find(self.cluster, self.package).await?)
+        // Before a first install nothing is expected, and what the cache lacks the look at the namespace will find.
+        let is_first = self.step.failures == 0
+            && self.package.state() == Some(&State::Installing)
+            && !self.package.has_installed();
+        Ok(History::find(self.cluster, self.package, if is_first { Freshness::Cached } else { Freshness::Latest })
+            .await?)
     }
 
     /// Adopts a release if the Package asks for that, or else chooses the namespace of a new one.
@@ -63,7 +69,7 @@ impl Installer<'_> {
             Some(history) => history,
             None => self.vacancy(&namespace).await.map_err(|source| self.release_error(source))?,
         };
-        self.step.save_memo(&self.remember(&namespace, self.name)?).await?;
+        self.remember(&namespace, self.name)?;
         Ok(history)
     }
 
@@ -112,10 +118,11 @@ impl Installer<'_> {
         }
     }
 
-    fn remember(&self, namespace: &str, release: &str) -> Result<Memo, Error> {
+    fn remember(&self, namespace: &str, release: &str) -> Result<(), Error> {
         self.memo(|memo| {
             memo.release_namespace = Some(namespace.into());
             memo.release_name = (release != self.package.name_any()).then(|| release.into());
         })
+        .map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use podless_core::{Cluster, ClusterError, ObjectRef, Obstacle};
+use podless_core::{Cluster, ClusterError, ObjectRef, Obstacle, cluster::Freshness};
 use serde_json::{Value, json};
 
 use super::{Described, all, condition, items, text};
@@ -58,7 +58,8 @@ impl Unhealthy<'_> {
             pod_trouble(&self.live, mask)
         } else {
             // The explanation is a courtesy, and must not hide the failure that it explains.
-            let pods = cluster.matching::<Pod>(&self.object.namespace, &labels).await.unwrap_or_default();
+            let pods =
+                cluster.matching::<Pod>(&self.object.namespace, &labels, Freshness::Latest).await.unwrap_or_default();
             pods.iter().find_map(|pod| {
                 Some(format!("pod {}: {}", mask.name(&pod.name_any()), pod_trouble(&json!(pod), mask)?))
             })

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::PartialObjectMeta};
-use podless_core::Cluster;
+use podless_core::{Cluster, cluster::Freshness};
 
 use super::{Content, History, Labels, NAME_LABEL, NAMESPACE_LABEL, ReleaseError, Revision, STATUS_LABEL, UID_LABEL};
 use crate::{api::Package, chart::Identity};
@@ -113,8 +113,9 @@ pub async fn stored_elsewhere(
     namespace: &str,
     release: &str,
 ) -> Result<Option<String>, ReleaseError> {
-    let records =
-        cluster.matching::<PartialObjectMeta<Secret>>("", &[("owner", "helm"), (NAME_LABEL, release)]).await?;
+    // A release too new for the cache might as well have been made just after this look.
+    let labels = [("owner", "helm"), (NAME_LABEL, release)];
+    let records = cluster.matching::<PartialObjectMeta<Secret>>("", &labels, Freshness::Cached).await?;
     let mut revisions: Vec<_> = records.into_iter().map(Revision).collect();
     revisions.sort_by_key(Revision::number);
     let newest: BTreeMap<_, _> = revisions.iter().map(|revision| (revision.0.namespace(), revision)).collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::PartialObjectMeta};
-use podless_core::{Cluster, ClusterError, Owner, Watch};
+use podless_core::{Cluster, ClusterError, Owner, Watch, cluster::Freshness};
 
 use crate::api::Package;
 
@@ -159,9 +159,13 @@ impl History {
     }
 
     /// Looks everywhere for this Package's release, and returns its namespace and name.
-    pub async fn find(cluster: &Cluster, package: &Package) -> Result<Option<(String, String)>, ClusterError> {
+    pub async fn find(
+        cluster: &Cluster,
+        package: &Package,
+        freshness: Freshness<'_>,
+    ) -> Result<Option<(String, String)>, ClusterError> {
         let uid = package.uid().unwrap_or_default();
-        let records = cluster.search::<PartialObjectMeta<Secret>>(None, UID_LABEL, &uid).await?;
+        let records = cluster.matching::<PartialObjectMeta<Secret>>("", &[(UID_LABEL, &uid)], freshness).await?;
         Ok(records.first().and_then(|record| record.namespace().zip(record.labels().get(NAME_LABEL).cloned())))
     }
 
