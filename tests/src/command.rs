@@ -45,8 +45,9 @@ pub fn shell(script: &str) -> Result<Command> {
 
 pub(crate) fn built(name: &str) -> Result<PathBuf> {
     // A test runs from `deps`, one level below the programs.
-    let here = std::env::current_exe()?;
-    let found = here.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    let (here, release) = (std::env::current_exe()?, std::env::var_os("PODLESS_PROGRAMS").map(PathBuf::from));
+    let folders = release.as_deref().map_or_else(|| here.ancestors().skip(1).take(2).collect(), |folder| vec![folder]);
+    let found = folders.into_iter().map(|folder| folder.join(name)).find(|path| path.is_file());
     found.with_context(|| format!("{name} is not built; `cargo xtask test` builds it"))
 }
 

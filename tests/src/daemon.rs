@@ -14,10 +14,13 @@ use std::{
         LazyLock,
         atomic::{AtomicU16, Ordering},
     },
+    time::Instant,
 };
 
 use anyhow::{Context, Result, anyhow};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::Process;
 
 struct Lifeline {
     reader: PipeReader,
@@ -74,6 +77,7 @@ pub struct Daemon {
     child: Child,
     guard: Child,
     log: PathBuf,
+    pub started: Instant,
 }
 
 impl Daemon {
@@ -82,7 +86,8 @@ impl Daemon {
         let output = File::create(&log)?;
         let guard = guard(&lifeline()?.reader, "kill -s KILL 0", &log)?;
         command.process_group(guard.id().cast_signed()).stdout(output.try_clone()?).stderr(output);
-        Ok(Self { child: command.spawn().with_context(|| format!("starting {name}"))?, guard, log })
+        let started = Instant::now();
+        Ok(Self { child: command.spawn().with_context(|| format!("starting {name}"))?, guard, log, started })
     }
 
     /// Everything that it has printed.
@@ -121,53 +126,5 @@ impl Drop for Daemon {
         // These fail only for what has ended already.
         let _ = kill_process_group(Pid::from_child(&self.guard), Signal::KILL);
         let _ = (self.child.wait(), self.guard.wait());
-    }
-}
-
-/// A daemon or one of its descendants. There is no way to name any other process.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Process(i32);
-
-impl Process {
-    pub fn is_alive(self) -> bool {
-        self.stat().is_some_and(|(_, state, _)| state != "Z")
-    }
-
-    pub fn children(self) -> Vec<Self> {
-        let ids = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        ids.map(Self).filter(|other| other.stat().is_some_and(|(_, _, parent)| parent == self.0)).collect()
-    }
-
-    pub fn child_called(self, name: &str) -> Option<Self> {
-        self.children().into_iter().find(|child| child.stat().is_some_and(|(called, _, _)| called == name))
-    }
-
-    /// The names of the variables that it was started with, sorted.
-    pub fn variables(self) -> Result<Vec<String>> {
-        let environment = fs::read_to_string(format!("/proc/{}/environ", self.0))?;
-        let mut names: Vec<_> =
-            environment.split('\0').filter_map(|pair| Some(pair.split_once('=')?.0.into())).collect();
-        names.sort();
-        Ok(names)
-    }
-
-    /// `kill -9`, to this process alone.
-    pub fn kill(self) -> Result<()> {
-        self.signal(Signal::KILL)
-    }
-
-    pub fn signal(self, signal: Signal) -> Result<()> {
-        Ok(kill_process(Pid::from_raw(self.0).context("no such process")?, signal)?)
-    }
-
-    /// Its name, its state and its parent.
-    fn stat(self) -> Option<(String, String, i32)> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0)).ok()?;
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let mut fields = rest.split(' ');
-        Some((name.into(), fields.next()?.into(), fields.next()?.parse().ok()?))
     }
 }

@@ -63,10 +63,21 @@ impl Emulator {
 
     /// Calls IAM, which answers in XML.
     pub async fn iam(&self, action: &str, arguments: &[(&str, &str)]) -> Result<String> {
+        self.query("iam", "2010-05-08", action, arguments).await
+    }
+
+    /// Calls any service that answers in XML.
+    pub async fn query(
+        &self,
+        service: &str,
+        version: &str,
+        action: &str,
+        arguments: &[(&str, &str)],
+    ) -> Result<String> {
         let mut form = reqwest::Url::parse(&self.url)?;
-        form.query_pairs_mut().extend_pairs([("Action", action), ("Version", "2010-05-08")]).extend_pairs(arguments);
+        form.query_pairs_mut().extend_pairs([("Action", action), ("Version", version)]).extend_pairs(arguments);
         let request = self.request(Method::POST, "/")?.header("content-type", "application/x-www-form-urlencoded");
-        send_for_text("iam", request.body(form.query().unwrap_or_default().to_owned())).await
+        send_for_text(service, request.body(form.query().unwrap_or_default().to_owned())).await
     }
 
     fn request(&self, method: Method, path: &str) -> Result<reqwest::RequestBuilder> {
@@ -76,11 +87,11 @@ impl Emulator {
 }
 
 /// The emulated account's owner.
-fn root() -> Credentials {
+pub(crate) fn root() -> Credentials {
     Credentials::new("test", "test", None, None, "emulator")
 }
 
-fn environment(url: &str) -> [(&'static str, &str); 6] {
+pub(crate) fn environment(url: &str) -> [(&'static str, &str); 6] {
     [
         ("AWS_ENDPOINT_URL", url),
         ("AWS_ACCESS_KEY_ID", "test"),

@@ -6,19 +6,19 @@ use std::{
     process::Command,
 };
 
-use xtask::{CARGO_LAMBDA, function_names, run, workspace, zip_function};
+use xtask::{CARGO_LAMBDA, cache, function_names, run, workspace, zip_function};
 
 use crate::cargo;
 
 pub fn dist() -> io::Result<()> {
     let root = workspace()?;
-    let (out, functions) = (root.join("dist"), function_names(&fs::read_to_string(root.join("infra/template.yaml"))?));
+    let (out, functions) = (root.join("dist"), functions()?);
     let name = format!("podless-{}-{}", env!("CARGO_PKG_VERSION"), env::consts::ARCH);
     let (built, staged) = (out.join("built"), out.join(&name));
     if out.exists() {
         fs::remove_dir_all(&out)?;
     }
-    build(&functions, &built)?;
+    build(&functions, &[], &built)?;
 
     for function in &functions {
         zip_function(
@@ -42,10 +42,26 @@ pub fn dist() -> io::Result<()> {
     Ok(())
 }
 
+/// Builds the released programs and the benchmark's own, and returns the folder that has them, each under its name.
+pub fn for_benchmark() -> io::Result<PathBuf> {
+    let (built, programs) = (cache()?.join("bench/built"), cache()?.join("bench/programs"));
+    build(&functions()?, &["podless-probes"], &built)?;
+    fs::create_dir_all(&programs)?;
+    for entry in fs::read_dir(&built)? {
+        let entry = entry?;
+        fs::rename(entry.path().join("bootstrap"), programs.join(entry.file_name()))?;
+    }
+    fs::remove_dir_all(built).map(|()| programs)
+}
+
+fn functions() -> io::Result<Vec<String>> {
+    Ok(function_names(&fs::read_to_string(workspace()?.join("infra/template.yaml"))?))
+}
+
 /// cargo-lambda links with Zig against a C library that is older than Lambda's, whatever this machine has.
 ///
 /// It builds for this machine's architecture, since the Helm that goes into the zip is this machine's.
-fn build(functions: &[String], into: &Path) -> io::Result<()> {
+fn build(functions: &[String], others: &[&str], into: &Path) -> io::Result<()> {
     let path: Vec<PathBuf> =
         [CARGO_LAMBDA.bin()?].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())).collect();
     let architecture = if env::consts::ARCH == "aarch64" { "--arm64" } else { "--x86-64" };
@@ -55,5 +71,5 @@ fn build(functions: &[String], into: &Path) -> io::Result<()> {
     for package in functions.iter().map(|function| format!("{function}-function")).chain(["podless".into()]) {
         build.args(["--package", &package]);
     }
-    run(&mut build)
+    run(build.args(others.iter().flat_map(|package| ["--package", package])))
 }

@@ -18,6 +18,7 @@ Usage: cargo xtask COMMAND
   test [ARGUMENT]...          Run the tests; the arguments go to `cargo test`
   test --full                 Also every crash point, 100,000 simulation seeds and a chaos run
   mutate                      Take out five safeguards in turn, and check that the tests notice
+  bench [PART]...             Measure a release build against its baselines, and print JSON
   dist                        Build the release zips and the archive, into dist/
   lint                        Check the templates and the scripts
   generate                    Rewrite infra/template.yaml, infra/crds/ and infra/rbac/";
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         Some(("demo", rest)) => demo(rest),
         Some(("test", rest)) => test(rest),
         Some(("mutate", [])) => mutate::run_all(),
+        Some(("bench", rest)) => bench(rest),
         Some(("dist", [])) => dist::dist(),
         Some(("lint", [])) => lint(),
         Some(("generate", [])) => generate(),
@@ -52,6 +54,17 @@ fn main() -> ExitCode {
 fn demo(arguments: &[String]) -> io::Result<()> {
     prepare()?;
     Err(Command::new(built("demo")?).args(arguments).exec())
+}
+
+fn bench(arguments: &[String]) -> io::Result<()> {
+    prepare()?;
+    let mut bench = Command::new(built("bench")?);
+    // Asking for help, or a mistyped part, should not wait for a release build.
+    if arguments.iter().any(|argument| argument == "--help" || argument == "-h") {
+        return Err(bench.arg("--help").exec());
+    }
+    run(Command::new(built("bench")?).arg("--check").args(arguments))?;
+    Err(bench.env("PODLESS_PROGRAMS", dist::for_benchmark()?).args(arguments).exec())
 }
 
 fn test(arguments: &[String]) -> io::Result<()> {

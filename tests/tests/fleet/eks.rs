@@ -25,6 +25,7 @@ use podless_core::{
 use podless_local::StateDir;
 use podless_testbed::{
     Chart, ControlPlane, Daemon, Result, Run,
+    eks::{EKS_NAME, Front, REGION, authority, parameters, presigned, sts},
     packages::{Site, public_key},
     podless, scratch,
 };
@@ -34,8 +35,6 @@ use wiremock::{
     Mock, MockServer, ResponseTemplate,
     matchers::{body_string_contains, header_regex, path},
 };
-
-use crate::front::{EKS_NAME, Front, REGION, authority, parameters, presigned, sts};
 
 const ROLE: &str = "arn:aws:iam::111122223333:role/podless-prod";
 const SESSION: &str = "a/session+token==";

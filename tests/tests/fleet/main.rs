@@ -4,7 +4,6 @@ use podless_testbed::{ControlPlane, Crds, Result};
 use tokio::sync::OnceCell;
 
 mod eks;
-mod front;
 mod registry;
 mod roles;
 

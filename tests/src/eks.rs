@@ -14,7 +14,6 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use jiff::{civil::DateTime, tz::TimeZone};
 use kube::{Client, client::Body};
-use podless_testbed::ControlPlane;
 use reqwest::Url;
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_rustls::{
@@ -25,6 +24,8 @@ use tokio_rustls::{
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     },
 };
+
+use crate::ControlPlane;
 
 pub const EKS_NAME: &str = "Prod_1";
 pub const REGION: &str = "eu-west-1";
@@ -42,6 +43,7 @@ struct Door {
     /// The one identity that has an access entry.
     allowed: Credentials,
     refused: Mutex<Vec<String>>,
+    admitted: Mutex<Vec<String>>,
 }
 
 impl Front {
@@ -54,11 +56,17 @@ impl Front {
         let (tls, listener) = (TlsAcceptor::from(Arc::new(tls)), TcpListener::bind("127.0.0.1:0").await?);
         let endpoint = format!("https://{}", listener.local_addr()?);
 
-        let door = Arc::new(Door { admin: plane.client().await?, allowed, refused: Mutex::default() });
+        let door = Arc::new(Door {
+            admin: plane.client().await?,
+            allowed,
+            refused: Mutex::default(),
+            admitted: Mutex::default(),
+        });
         let (mut server, shared) = (JoinSet::new(), door.clone());
         server.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
+                let _ = stream.set_nodelay(true);
                 let (handshake, door) = (tls.accept(stream), shared.clone());
                 connections.spawn(async move {
                     let service = service_fn(|request| door.pass(request));
@@ -67,6 +75,11 @@ impl Front {
             }
         });
         Ok(Self { endpoint, authority, door, _server: server })
+    }
+
+    /// `METHOD PATH` of each request that was let in since this was last asked.
+    pub fn take_calls(&self) -> Vec<String> {
+        std::mem::take(&mut self.door.admitted.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The paths of the requests that had no valid token.
@@ -83,6 +96,8 @@ impl Door {
             self.refused.lock().unwrap_or_else(PoisonError::into_inner).push(head.uri.to_string());
             return Ok(Response::builder().status(401).body(Body::empty())?);
         }
+        let call = format!("{} {}", head.method, head.uri.path());
+        self.admitted.lock().unwrap_or_else(PoisonError::into_inner).push(call);
         head.headers.remove(header::HOST);
         head.headers.insert("impersonate-user", HeaderValue::from_static("function"));
         head.headers.insert("impersonate-group", HeaderValue::from_static("podless:packages"));

@@ -1,0 +1,66 @@
+//! The sweep and `podless status` on a large state folder.
+
+use std::{fs, path::PathBuf, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use podless_core::{Record, format};
+use podless_testbed::{Run, podless, program, scratch};
+use serde::Deserialize;
+
+use crate::report::Report;
+
+#[derive(Deserialize)]
+struct Swept {
+    seconds: f64,
+    scans: usize,
+    resent: usize,
+}
+
+/// The record of an installed Package, as the engine wrote it.
+pub fn model() -> Result<Record> {
+    let rows = include_str!("../../../fixtures/format-1/table.jsonl").lines();
+    let bodies = rows.filter_map(|row| serde_json::from_str::<serde_json::Value>(row).ok());
+    let mut records = bodies.filter_map(|row| format::decode::<Record>(row["body"]["S"].as_str()?).ok());
+    records.find(|record| record.key.object.kind == "Package" && record.settled).context("no such record")
+}
+
+pub async fn measure(report: &mut Report, rounds: usize) -> Result<()> {
+    for (clusters, records) in [(100, 10_000), (1_000, 10_000), (1_000, 100_000)] {
+        let (state, fleet) = (fill(clusters, records).await?, format!("{clusters} clusters, {records} records"));
+        for due in [0, 100, 1_000] {
+            let mut times = Vec::new();
+            for _ in 0..rounds {
+                let printed = program("fleet-probe")?.arg("sweep").arg(&state).arg(due.to_string()).read().await?;
+                let Swept { seconds, scans, resent } = serde_json::from_str(&printed)?;
+                ensure!(
+                    (scans, resent) == (clusters, due),
+                    "the sweep asked for {scans} scans and sent {resent} timers"
+                );
+                times.push(seconds * 1e3);
+            }
+            report.add(&format!("sweep: {fleet}, {due} due"), "ms", times);
+        }
+        let mut times = Vec::new();
+        for _ in 0..rounds.min(5) {
+            let began = Instant::now();
+            let table = podless()?.args(["status", "--state"]).arg(&state).read().await?;
+            times.push(began.elapsed().as_secs_f64());
+            ensure!(table.contains(&format!("{records} objects")), "status does not count every object");
+        }
+        report.add(&format!("status: {fleet}"), "s", times);
+    }
+    Ok(())
+}
+
+/// It is filled in memory, where a write need not wait for the disk, and then copied to the disk.
+async fn fill(clusters: usize, records: usize) -> Result<PathBuf> {
+    let (filled, state) = (tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?, scratch("fleet")?);
+    let arguments = [clusters.to_string(), records.to_string(), format::encode(&model()?)?];
+    program("fleet-probe")?.arg("fill").arg(filled.path()).args(arguments).read().await?;
+    for file in fs::read_dir(&filled)? {
+        let (file, copy) = file.map(|file| (file.path(), state.join(file.file_name())))?;
+        fs::copy(file, &copy)?;
+        fs::File::open(copy)?.sync_all()?;
+    }
+    Ok(state)
+}

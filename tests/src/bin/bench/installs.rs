@@ -1,0 +1,112 @@
+//! Packages to `installed`, against bare Helm.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use podless_local::StateDir;
+use podless_testbed::{ControlPlane, Crds, Embedded, Stack, StepLog};
+
+use crate::{
+    report::{Report, millis},
+    scans,
+    trial::{CLUSTER, CONCURRENCY, Shape, Timed, Trial},
+};
+
+const CHAIN: Shape = Shape::Chain(10);
+
+/// The shares of a profile, and the programs that make up each.
+const SHARES: [(&str, &[&str]); 5] = [
+    ("Helm", &["ended", "helm"]),
+    ("the control plane", &["kube-apiserver", "etcd", "kube-controller", "crane"]),
+    ("podless", &["podless", "bootstrap"]),
+    ("the emulator", &["python"]),
+    ("the benchmark", &["bench"]),
+];
+
+struct Round {
+    ours: Timed,
+    bare: Timed,
+    steps: Vec<StepLog>,
+}
+
+pub async fn chain(report: &mut Report, rounds: usize) -> Result<()> {
+    embedded(report, "chain of 10", CHAIN, rounds, 1.5).await
+}
+
+pub async fn many(report: &mut Report, count: usize, rounds: usize) -> Result<()> {
+    embedded(report, &format!("{count} Packages"), Shape::Independent(count), rounds, 1.25).await?;
+    let growth =
+        |side| Some(report.find(&format!("1000 Packages: {side}"))? / report.find(&format!("100 Packages: {side}"))?);
+    if let Some((ours, bare)) = growth("podless").zip(growth("bare Helm")) {
+        report.hold("1000 against 100 Packages: podless", "times", [ours], 11.0);
+        report.add("1000 against 100 Packages: bare Helm", "times", [bare]);
+    }
+    Ok(())
+}
+
+async fn embedded(report: &mut Report, title: &str, shape: Shape, rounds: usize, at_most: f64) -> Result<()> {
+    let mut measured = Vec::new();
+    for round in 0..rounds {
+        let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
+        let trial = Trial::prepare(&plane, shape).await?;
+        let podless = Embedded::start(CLUSTER, plane.kubeconfig(), &[&format!("--concurrency={CONCURRENCY}")]).await?;
+        let (ours, ports) = (trial.with_podless().await?, StateDir::open(&podless.state)?.ports(None));
+        trial.quiet(&ports).await?;
+        podless.kill().await?;
+        if round == 0 && matches!(shape.releases(), 10 | 1_000) {
+            scans::idle(report, &plane, &ports, shape.releases()).await?;
+        }
+        measured.push(Round { ours, bare: trial.with_bare_helm().await?, steps: podless.steps("") });
+    }
+    let ratios = summarise(report, title, shape, &measured);
+    report.hold(&format!("{title}: podless against bare Helm"), "times", ratios, at_most);
+    Ok(())
+}
+
+pub async fn on_the_stack(report: &mut Report, rounds: usize) -> Result<()> {
+    for (title, shape) in [("chain of 10, stack", CHAIN), ("100 Packages, stack", Shape::Independent(100))] {
+        let mut measured = Vec::new();
+        for _ in 0..rounds {
+            let (crds, concurrency) = ([Crds::Ours("packages")], CONCURRENCY.to_string());
+            let parameters = [("Concurrency", &*concurrency)];
+            let (plane, stack) = tokio::try_join!(ControlPlane::start(&crds), Stack::deploy(&parameters))?;
+            let trial = Trial::prepare(&plane, shape).await?;
+            stack.register(CLUSTER, &plane, &[]).await?;
+            let forward = stack.forward(CLUSTER, &plane).await?;
+            let ours = trial.with_podless().await?;
+            trial.quiet(&stack.ports().await).await?;
+            let steps = stack.steps("packages", "").await?;
+            drop((forward, stack));
+            measured.push(Round { ours, bare: trial.with_bare_helm().await?, steps });
+        }
+        let ratios = summarise(report, title, shape, &measured);
+        report.add(&format!("{title}: podless against bare Helm"), "times", ratios);
+    }
+    Ok(())
+}
+
+/// Returns each round's ratio.
+fn summarise(report: &mut Report, title: &str, shape: Shape, rounds: &[Round]) -> Vec<f64> {
+    let count = shape.releases() as f64;
+    let sides: [(_, fn(&Round) -> &Timed); 2] = [("bare Helm", |round| &round.bare), ("podless", |round| &round.ours)];
+    for (side, timed) in sides {
+        report.add(&format!("{title}: {side}"), "s", rounds.iter().map(|round| timed(round).took.as_secs_f64()));
+        for (share, programs) in SHARES {
+            let spent = |round| programs.iter().filter_map(|name| timed(round).profile.get(*name)).sum::<Duration>();
+            if rounds.iter().any(|round| !spent(round).is_zero()) {
+                let each = rounds.iter().map(|round| millis(spent(round)) / count);
+                report.add(&format!("{title}: {side}, CPU per release in {share}"), "ms", each);
+            }
+        }
+    }
+    let of_packages = |round: &'_ Round| -> Vec<StepLog> {
+        round.steps.iter().filter(|step| step.span.key.contains("/Package/")).cloned().collect()
+    };
+    let steps = rounds.iter().map(|round| of_packages(round).len() as f64 / count);
+    report.add(&format!("{title}: steps per Package"), "", steps);
+    let busy = rounds.iter().map(of_packages).filter_map(|steps| {
+        Some(steps.iter().map(StepLog::ended).max()?.duration_since(steps.first()?.started).as_secs_f64())
+    });
+    report.add(&format!("{title}: from the first step to the last"), "s", busy);
+    rounds.iter().map(|round| round.ours.took.div_duration_f64(round.bare.took)).collect()
+}

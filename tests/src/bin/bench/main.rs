@@ -1,0 +1,83 @@
+//! `cargo xtask bench`. `docs/performance.md` has the method and the figures.
+
+#![allow(clippy::cast_precision_loss, reason = "counts and sizes here are far below 2^52")]
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+
+mod bill;
+mod cold;
+mod cost;
+mod fleet;
+mod installs;
+mod report;
+mod scans;
+mod trial;
+
+use report::Report;
+
+/// Measures a release build against its baselines. Progress goes to standard error, and JSON to standard output
+#[derive(Parser)]
+#[command(name = "cargo xtask bench")]
+struct Arguments {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+    /// How often to repeat each install. Quicker measurements are repeated five times as often
+    #[arg(long, default_value = "3")]
+    rounds: NonZeroUsize,
+    /// Only check the arguments
+    #[arg(long, hide = true)]
+    check: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// From a function's start to its first poll
+    Cold,
+    /// The sweep and `status` on up to 100,000 records
+    Fleet,
+    /// The calls of a step, and the monthly bill
+    Cost,
+    /// A function's peak memory while it scans 10,000 Packages
+    Memory,
+    /// A chain of ten dependencies with `podless run`, and an idle scan of it
+    Chain,
+    /// 100 Packages with `podless run`
+    Hundred,
+    /// 1,000 Packages with `podless run`, and an idle scan of them
+    Thousand,
+    /// The chain and 100 Packages on the emulated stack
+    Stack,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Arguments { parts, rounds, check } = Arguments::parse();
+    if check {
+        return Ok(());
+    }
+    ensure!(std::env::var_os("PODLESS_PROGRAMS").is_some(), "no release build is named; run `cargo xtask bench`");
+    let (report, rounds) = (&mut Report::new()?, rounds.get());
+    let chosen = Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part));
+    let measured = async {
+        for part in chosen {
+            match part {
+                Part::Cold => cold::measure(report, 5 * rounds).await?,
+                Part::Fleet => fleet::measure(report, 5 * rounds).await?,
+                Part::Cost => cost::measure(report, 5 * rounds).await?,
+                Part::Memory => scans::crowded(report, rounds).await?,
+                Part::Chain => installs::chain(report, rounds).await?,
+                Part::Hundred => installs::many(report, 100, rounds).await?,
+                Part::Thousand => installs::many(report, 1_000, rounds).await?,
+                Part::Stack => installs::on_the_stack(report, rounds).await?,
+            }
+        }
+        Ok(())
+    };
+    // What was measured before a failure is still worth having.
+    let measured = Box::pin(measured).await;
+    println!("{}", serde_json::to_string_pretty(report)?);
+    measured
+}

@@ -1,0 +1,162 @@
+//! One set of releases on a control plane of its own, installed first by podless and then by bare Helm.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, PostParams},
+    runtime::{WatchStreamExt, watcher},
+};
+use podless_core::Ports;
+use podless_packages::api::{Package, PackageSpec};
+use podless_testbed::{Chart, ControlPlane, Process, Run, packages::Site};
+
+pub const CLUSTER: &str = "bench";
+/// The default of `podless run`.
+pub const CONCURRENCY: usize = 4;
+const RELEASES_PER_NAMESPACE: usize = 10;
+/// The longest wait for the next Package.
+const PATIENCE: Duration = Duration::from_mins(5);
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Independent(usize),
+    /// Only the top is applied, and podless creates each dependency.
+    Chain(usize),
+}
+
+pub struct Trial<'a> {
+    pub site: Site<'a>,
+    shape: Shape,
+    archives: Vec<PathBuf>,
+}
+
+pub struct Timed {
+    pub took: Duration,
+    /// Processor time by program. Only Helm ends during a trial.
+    pub profile: BTreeMap<String, Duration>,
+}
+
+impl Shape {
+    pub fn releases(self) -> usize {
+        let (Self::Independent(count) | Self::Chain(count)) = self;
+        count
+    }
+
+    fn charts(self) -> Vec<Chart> {
+        let link = |level: usize| {
+            let chart = Chart::new(&name(level), "1.0.0");
+            if level == 0 { chart } else { chart.needs(&name(level - 1)) }
+        };
+        (0..if let Self::Chain(count) = self { count } else { 1 }).map(link).collect()
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub async fn prepare(plane: &'a ControlPlane, shape: Shape) -> Result<Self> {
+        let charts = shape.charts();
+        let archives = futures::future::try_join_all(charts.iter().map(Chart::package)).await?;
+        let trial = Self { site: Site::new(plane, CLUSTER, &charts).await?, shape, archives };
+        for number in (0..shape.releases()).step_by(RELEASES_PER_NAMESPACE) {
+            for side in ["ours", "bare"] {
+                plane.create_namespace(&namespace(side, number)).await?;
+            }
+        }
+        // The API server builds its OpenAPI documents when they are first asked for.
+        let archive = trial.archives[0].to_string_lossy();
+        trial.site.helm(&["install", "warm-up", &archive]).await?;
+        trial.site.helm(&["uninstall", "warm-up"]).await?;
+        Ok(trial)
+    }
+
+    /// From before the first Package is created until a watch has shown the last as `installed`.
+    pub async fn with_podless(&self) -> Result<Timed> {
+        self.site.wait_quiet().await?;
+        let (packages, count) = (&self.site.packages(), self.shape.releases());
+        let first = if let Shape::Chain(_) = self.shape { count - 1 } else { 0 };
+        let apply = stream::iter(first..count).map(Ok).try_for_each_concurrent(CONCURRENCY, |number| async move {
+            let package_name = name(number.min(self.archives.len() - 1));
+            let spec = PackageSpec { package_name, target_namespace: namespace("ours", number), ..Default::default() };
+            packages.create(&PostParams::default(), &Package::new(&name(number), spec)).await?;
+            anyhow::Ok(())
+        });
+        let watch = async {
+            let config = watcher::Config::default().fields("status.state=installed");
+            let (mut installed, mut seen) =
+                (watcher(packages.clone(), config).applied_objects().boxed(), BTreeSet::new());
+            while seen.len() < count {
+                let next = tokio::time::timeout(PATIENCE, installed.try_next()).await.context("podless stalls")?;
+                seen.insert(next?.context("the watch ended")?.name_any());
+            }
+            Ok(())
+        };
+        let timed = time(async { tokio::try_join!(apply, watch).map(drop) }).await?;
+        self.check_deployed(count).await?;
+        Ok(timed)
+    }
+
+    /// From a local archive, with a warm cache: the least that Helm can do.
+    pub async fn with_bare_helm(&self) -> Result<Timed> {
+        let (count, at_once) = match self.shape {
+            Shape::Independent(count) => (count, CONCURRENCY),
+            Shape::Chain(count) => (count, 1),
+        };
+        let installs = stream::iter(0..count).map(Ok).try_for_each_concurrent(at_once, |number| async move {
+            let mut helm = self.site.plane.helm()?;
+            helm.args(["install", &name(number), "--namespace", &namespace("bare", number)]);
+            helm.arg(&self.archives[number.min(self.archives.len() - 1)]).read().await.map(drop)
+        });
+        let timed = time(installs).await?;
+        self.check_deployed(2 * count).await?;
+        Ok(timed)
+    }
+
+    /// Waits until every Package's record has been settled for a second.
+    pub async fn quiet(&self, ports: &Ports) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            let mut records = ports.table.records("packages", CLUSTER).await?;
+            records.retain(|record| record.key.object.kind == "Package");
+            let rested = ports.now() - Duration::from_secs(1);
+            if records.iter().all(|record| record.settled && record.last.as_ref().is_some_and(|last| last.at < rested))
+            {
+                return Ok(());
+            }
+            ensure!(began.elapsed() < PATIENCE, "the Packages do not settle");
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn check_deployed(&self, expected: usize) -> Result<()> {
+        let secrets = Api::<Secret>::all(self.site.plane.client().await?);
+        let found =
+            secrets.list_metadata(&ListParams::default().labels("owner=helm,status=deployed,version=1")).await?;
+        ensure!(found.items.len() == expected, "{} releases are deployed, and not {expected}", found.items.len());
+        Ok(())
+    }
+}
+
+async fn time(work: impl Future<Output = Result<()>>) -> Result<Timed> {
+    let (before, began) = (Process::processor_times(), Instant::now());
+    work.await?;
+    let (took, mut profile) = (began.elapsed(), Process::processor_times());
+    for (name, time) in &mut profile {
+        *time = time.saturating_sub(before.get(name).copied().unwrap_or_default());
+    }
+    Ok(Timed { took, profile })
+}
+
+fn name(number: usize) -> String {
+    format!("app-{number}")
+}
+
+fn namespace(side: &str, number: usize) -> String {
+    format!("{side}-{}", number / RELEASES_PER_NAMESPACE)
+}
