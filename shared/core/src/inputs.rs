@@ -85,10 +85,15 @@ impl Seen {
         }
         Self {
             object: ObjectRef::new(&watch.resource.kind, text(meta.namespace.as_ref()), text(meta.name.as_ref())),
-            version: format!("{}/{}", text(meta.uid.as_ref()), text(meta.resource_version.as_ref())),
+            version: version_of(meta),
             owner: watch.owner_of(meta),
         }
     }
+}
+
+/// Tells one state of one object from every other, in any cluster.
+pub fn version_of(meta: &ObjectMeta) -> String {
+    format!("{}/{}", meta.uid.as_deref().unwrap_or_default(), meta.resource_version.as_deref().unwrap_or_default())
 }
 
 /// Reads, each with the versions that it found by object name.

@@ -40,7 +40,7 @@ pub use async_trait::async_trait;
 pub use cluster::{Cluster, ClusterError};
 pub use engine::Engine;
 pub use error::Error;
-pub use inputs::{Input, Inputs};
+pub use inputs::{Input, Inputs, version_of};
 pub use key::{Id, Key, ObjectRef};
 pub use message::{Change, Message, Notice};
 pub use ports::Ports;

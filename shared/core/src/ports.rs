@@ -101,6 +101,10 @@ pub trait Waker: Send + Sync {
 
     /// Delivers a [`Message::Timer`] at `at` or later.
     async fn arm(&self, key: &Key, step: &Id, at: Timestamp) -> Result<(), PortError>;
+
+    /// A step has just written this [version](crate::version_of) of an object, and will publish the change itself.
+    /// So a watch in the same process need not.
+    fn expect_echo(&self, _version: &str) {}
 }
 
 #[async_trait]

@@ -73,7 +73,8 @@ impl Step {
 
     /// The key's cluster. Watched objects that are read through it become this step's inputs.
     pub async fn cluster(&self) -> Result<&Cluster, Error> {
-        self.cluster.get_or_try_init(|| self.scope.open()).await.inspect_err(|_| self.notes().shut_out = true)
+        let open = || async { Ok(self.scope.open().await?.publishing_to(self.ports().waker.clone())) };
+        self.cluster.get_or_try_init(open).await.inspect_err(|_| self.notes().shut_out = true)
     }
 
     /// Another cluster, by the reference of a secret that holds its kubeconfig. Nothing there is watched.

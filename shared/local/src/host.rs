@@ -17,7 +17,7 @@ use podless_core::{
 use serde::{Deserialize, Serialize};
 use tokio::{task::JoinSet, time::MissedTickBehavior};
 
-use crate::{Lane, Queue, Sqlite, StateDir, StateError, watch};
+use crate::{Lane, Queue, Sqlite, StateDir, StateError, watch::watch_others};
 
 /// How soon the engine notices what a command has published or registered.
 const MAIL_INTERVAL: Duration = Duration::from_millis(200);
@@ -182,7 +182,7 @@ impl Host {
                 loop {
                     match Connection::open(&cluster.access, &ports).await {
                         Ok(connection) => {
-                            let messages = watch(&connection, &cluster.name, name, watches.clone());
+                            let messages = watch_others(&queue, &connection, &cluster.name, name, watches.clone());
                             let mut messages = std::pin::pin!(messages.take_until(tokio::time::sleep(lifetime)));
                             while let Some(message) = messages.next().await {
                                 queue.send_to(name, &message);

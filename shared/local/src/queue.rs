@@ -13,6 +13,9 @@ use podless_core::{
 };
 use tokio::sync::Notify;
 
+/// One that is forgotten too soon costs only a needless step.
+const ECHOES_KEPT: usize = 256;
+
 /// Messages that wait for a worker, first come first served. One that is already waiting is not added again.
 #[derive(Default)]
 pub struct Lane {
@@ -67,12 +70,18 @@ struct Lanes {
 
 pub struct Queue {
     lanes: BTreeMap<String, Lanes>,
+    /// The versions that steps wrote last.
+    echoes: Mutex<VecDeque<String>>,
 }
 
 impl Queue {
     pub fn new<'a>(reconcilers: impl IntoIterator<Item = &'a str>) -> Self {
         let lanes = reconcilers.into_iter().map(|name| (name.to_owned(), Lanes::default())).collect();
-        Self { lanes }
+        Self { lanes, echoes: Mutex::default() }
+    }
+
+    pub(crate) fn is_echo(&self, version: &str) -> bool {
+        self.echoes.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|written| written == version)
     }
 
     pub fn inbox(&self, reconciler: &str) -> Option<Arc<Lane>> {
@@ -123,5 +132,11 @@ impl Waker for Queue {
             inbox.push(&message);
         });
         Ok(())
+    }
+
+    fn expect_echo(&self, version: &str) {
+        let mut echoes = self.echoes.lock().unwrap_or_else(PoisonError::into_inner);
+        echoes.truncate(ECHOES_KEPT - 1);
+        echoes.push_front(version.into());
     }
 }

@@ -1,13 +1,21 @@
 //! Kubernetes watches as a source of messages.
 
-use futures::{Stream, StreamExt, stream};
+use std::time::Duration;
+
+use futures::{FutureExt, Stream, StreamExt, stream};
 use jiff::Timestamp;
 use kube::{
     Api,
-    api::{DynamicObject, PartialObjectMeta},
+    api::{DynamicObject, ObjectMeta, PartialObjectMeta},
     runtime::{WatchStreamExt, watcher},
 };
-use podless_core::{Message, Watch, cluster::Connection, text::describe};
+use podless_core::{Message, Watch, cluster::Connection, text::describe, version_of};
+
+use crate::Queue;
+
+/// A watch may tell of a write before the step that made it has its answer.
+const ECHO_GRACE: Duration = Duration::from_millis(25);
+const MAX_HELD: usize = 256;
 
 /// Follows the metadata of what one reconciler watches in one cluster. It reconnects by itself, and never ends.
 ///
@@ -18,6 +26,29 @@ pub fn watch(
     reconciler: &str,
     watches: Vec<Watch>,
 ) -> impl Stream<Item = Message> + use<> {
+    versioned(connection, cluster, reconciler, watches).map(|(message, _)| message)
+}
+
+/// Like [`watch`], without the writes of the steps that publish to `queue`.
+pub(crate) fn watch_others<'a>(
+    queue: &'a Queue,
+    connection: &Connection,
+    cluster: &str,
+    reconciler: &str,
+    watches: Vec<Watch>,
+) -> impl Stream<Item = Message> + use<'a> {
+    let hold = |event| tokio::time::sleep(ECHO_GRACE).map(|()| event);
+    let held = versioned(connection, cluster, reconciler, watches).map(hold).buffered(MAX_HELD);
+    held.filter_map(|(message, version)| std::future::ready((!queue.is_echo(&version)).then_some(message)))
+}
+
+/// A change comes with the object's new version; anything else with an empty one.
+fn versioned(
+    connection: &Connection,
+    cluster: &str,
+    reconciler: &str,
+    watches: Vec<Watch>,
+) -> impl Stream<Item = (Message, String)> + use<> {
     stream::select_all(watches.into_iter().map(|watch| {
         let client = connection.client.clone();
         let api: Api<PartialObjectMeta<DynamicObject>> = match &watch.namespace {
@@ -30,21 +61,29 @@ pub fn watch(
             ..watcher::Config::default()
         };
         let (cluster, reconciler) = (cluster.to_owned(), reconciler.to_owned());
-        let translate = move |event: watcher::Result<watcher::Event<PartialObjectMeta<DynamicObject>>>| match event {
-            Ok(watcher::Event::Apply(object) | watcher::Event::Delete(object)) => {
+        let translate = move |event: watcher::Result<watcher::Event<PartialObjectMeta<DynamicObject>>>| {
+            let changed = |meta: &ObjectMeta, version| {
+                let change = watch.change(&cluster, meta);
                 // The API server cannot select namespaces by prefix.
-                let change = watch.change(&cluster, &object.metadata);
-                watch.reaches(&change.namespace, None).then_some(Message::Change(change))
-            }
-            Ok(watcher::Event::InitDone) => Some(Message::Scan {
-                reconciler: reconciler.clone(),
-                cluster: cluster.clone(),
-                asked_at: Timestamp::now(),
-            }),
-            Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => None,
-            Err(error) => {
-                tracing::warn!(cluster, kind = watch.resource.kind, error = describe(&error), "watch failed; retrying");
-                None
+                watch.reaches(&change.namespace, None).then_some((Message::Change(change), version))
+            };
+            match event {
+                Ok(watcher::Event::Apply(object)) => changed(&object.metadata, version_of(&object.metadata)),
+                Ok(watcher::Event::Delete(object)) => changed(&object.metadata, String::new()),
+                Ok(watcher::Event::InitDone) => {
+                    let (reconciler, cluster) = (reconciler.clone(), cluster.clone());
+                    Some((Message::Scan { reconciler, cluster, asked_at: Timestamp::now() }, String::new()))
+                }
+                Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => None,
+                Err(error) => {
+                    tracing::warn!(
+                        cluster,
+                        kind = watch.resource.kind,
+                        error = describe(&error),
+                        "watch failed; retrying"
+                    );
+                    None
+                }
             }
         };
         watcher(api, config).default_backoff().filter_map(move |event| std::future::ready(translate(event))).boxed()

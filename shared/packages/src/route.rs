@@ -5,6 +5,7 @@ use podless_core::{Cluster, ClusterError, ObjectRef, Route, cluster::Freshness};
 
 use crate::{
     api::{Package, State},
+    dependencies::{WAITING, order},
     placement::{Placement, SYSTEM_NAMESPACE, namespace_for},
     release,
 };
@@ -23,27 +24,42 @@ pub async fn route(object: &ObjectRef, cluster: &Cluster) -> Result<Route, Clust
     Ok(Route::Keys(packages.iter().map(key).collect()))
 }
 
-/// The Packages that wait for others, if this one may have just become ready, let go of one, or closed a cycle.
+/// The Packages that wait for others, and that this one's change may have helped or hindered.
 async fn waiting(object: &ObjectRef, cluster: &Cluster) -> Result<Vec<Package>, ClusterError> {
-    let matters = |package: &Package| {
-        matches!(package.state(), Some(State::Installed | State::Uninstalling)) || !package.spec.depends_on.is_empty()
-    };
     if Placement::of(&object.namespace, cluster.name()).is_none() {
         return Ok(Vec::new());
     }
     let changed = cluster.get::<Package>(&object.namespace, &object.name).await?;
-    if !changed.as_ref().is_none_or(matters) {
+    if !changed.as_ref().is_none_or(may_matter) {
         return Ok(Vec::new());
     }
-    // A Package looks at its neighbours only after it has saved such a state. So one that was in any other at the
+    // A Package looks at its neighbours only after it has saved a waiting state. So one that was in any other at the
     // time of the change will see it.
-    let may_wait =
-        |package: &Package| matches!(package.state(), Some(State::InstallingDependencies | State::Uninstalling));
-    let version = changed.and_then(|package| package.resource_version());
+    let version = changed.as_ref().and_then(Package::resource_version);
     let freshness = version.as_deref().map_or(Freshness::Latest, Freshness::Since);
     let others = ["", "installing", "installed", "updating"];
     let found = cluster.excepting(&object.namespace, "status.state", &others, freshness).await?;
-    Ok(found.into_iter().filter(may_wait).collect())
+    Ok(found.into_iter().filter(|package| is_concerned(package, changed.as_ref())).collect())
+}
+
+/// Whether it may have just become ready, let go of another, or found a cycle, which then passes along its members.
+fn may_matter(package: &Package) -> bool {
+    match package.state() {
+        Some(State::Installed | State::Uninstalling) => true,
+        Some(State::InstallingDependencies) => package
+            .status
+            .as_ref()
+            .is_some_and(|status| !status.detail.is_empty() && !status.detail.starts_with(WAITING)),
+        _ => false,
+    }
+}
+
+/// `changed` is `None` if it is gone, and nothing is known of what it was.
+fn is_concerned(package: &Package, changed: Option<&Package>) -> bool {
+    match package.state() {
+        Some(State::InstallingDependencies) => changed.is_none_or(|changed| order::may_need(package, changed)),
+        state => state == Some(&State::Uninstalling),
+    }
 }
 
 /// The Packages that take values from this object.
@@ -72,4 +88,47 @@ async fn release_owners(release: &str, cluster: &Cluster) -> Result<Vec<Package>
         }
     }
     Ok(owners)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// `needs` is a bundle entry, and `after` a Package.
+    fn package(name: &str, state: &str, detail: &str, needs: &str, after: &[&str]) -> Package {
+        let depends_on: Vec<_> = after.iter().map(|name| json!({"name": name})).collect();
+        let spec = json!({"packageName": format!("{name}-Entry"), "dependsOn": depends_on});
+        let mut package = Package::new(name, serde_json::from_value(spec).unwrap());
+        package.annotations_mut().insert("packages.eks.amazonaws.com/dependencies".into(), needs.into());
+        let status = package.status.insert(crate::api::PackageStatus::default());
+        (status.state, status.detail) = (serde_json::from_value(json!(state)).unwrap(), detail.into());
+        package
+    }
+
+    #[test]
+    fn a_change_wakes_only_those_that_wait_for_it() {
+        const CHECKING: &str = "installing dependencies";
+        let others = [
+            package("by-entry", CHECKING, "", "x,db-entry", &[]),
+            package("by-name", CHECKING, "", "", &["db"]),
+            package("name-taken", CHECKING, "", "db", &[]),
+            package("unrelated", CHECKING, "", "x", &["y"]),
+            package("done", "installed", "", "db-entry", &["db"]),
+            package("leaving", "uninstalling", "", "", &[]),
+        ];
+        let direct = ["by-entry", "by-name", "name-taken", "leaving"];
+        for (changed, expected) in [
+            (Some(package("db", "installed", "", "", &[])), &direct[..]),
+            (Some(package("db", "installing", "boom", "", &["x"])), &[]),
+            (Some(package("db", CHECKING, "Waiting for dependencies: x", "", &["x"])), &[]),
+            (Some(package("db", CHECKING, "dependency cycle", "", &["x"])), &direct),
+            (None, &["by-entry", "by-name", "name-taken", "unrelated", "leaving"]),
+        ] {
+            let matters = changed.as_ref().is_none_or(may_matter);
+            let woken = others.iter().filter(|other| matters && is_concerned(other, changed.as_ref()));
+            assert_eq!(woken.map(Package::name_any).collect::<Vec<_>>(), expected, "{changed:?}");
+        }
+    }
 }

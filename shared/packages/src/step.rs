@@ -55,26 +55,35 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn reconcile(&mut self, placement: Placement<'_>) -> Result<Next, Failure> {
-        if !self.has_finalizer() {
-            self.cluster.update(&mut self.package, |package| package.finalizers_mut().push(FINALIZER.into())).await?;
-        }
-        if let Err(refusal) = admission::check_size(&self.package) {
-            return self.conclude(None, "", Finding::Failed((&refusal).into())).await;
-        }
         let trust = Trust::from_settings(self.step.settings())?;
-        let catalogue = match Catalogue::read(self.cluster, placement.cluster, &trust).await {
-            Ok(catalogue) => catalogue,
-            Err(error) => return self.conclude(None, "", without_catalogue(&error, placement)).await,
+        let catalogue = match admission::check_size(&self.package) {
+            Ok(()) => Catalogue::read(self.cluster, placement.cluster, &trust)
+                .await
+                .map_err(|error| without_catalogue(&error, placement)),
+            Err(refusal) => Err(Finding::Failed((&refusal).into())),
         };
-        let resolved = match catalogue.resolve(&self.package.spec) {
-            Ok(resolved) => resolved,
-            Err(error) => return self.conclude(None, "", Finding::Failed((&error).into())).await,
+        let resolve =
+            |catalogue| Catalogue::resolve(catalogue, &self.package.spec).map(|resolved| (catalogue, resolved));
+        let found = catalogue.as_ref().map_err(Finding::clone);
+        let found = found.and_then(|catalogue| resolve(catalogue).map_err(|error| Finding::Failed((&error).into())));
+        let is_held = self.has_finalizer();
+        let mark = |package: &mut Package| {
+            if !is_held {
+                package.finalizers_mut().push(FINALIZER.into());
+            }
+            if let Ok((_, resolved)) = &found {
+                order::declare(package, resolved);
+            }
         };
-        self.cluster.update(&mut self.package, |package| order::declare(package, &resolved)).await?;
+        self.cluster.update(&mut self.package, mark).await?;
+        let (catalogue, resolved) = match found {
+            Ok(found) => found,
+            Err(finding) => return self.conclude(None, "", finding).await,
+        };
         let config = Config::read(self.cluster, &self.package).await;
-        let finding = match self.admit(placement, &catalogue, &resolved, config.as_ref().ok()).await {
+        let finding = match self.admit(placement, catalogue, &resolved, config.as_ref().ok()).await {
             Err(refusal) => Finding::Failed((&refusal).into()),
-            Ok(()) => self.find(placement, &catalogue, &resolved, config).await,
+            Ok(()) => self.find(placement, catalogue, &resolved, config).await,
         };
         self.conclude(Some(&resolved), &placement.notice(), finding).await
     }
@@ -150,7 +159,7 @@ impl Run<'_> {
         if plan.unmet.is_empty() {
             return Ok(Finding::DependenciesReady);
         }
-        let detail = format!("Waiting for dependencies: {}", plan.unmet.join(", "));
+        let detail = format!("{}{}", dependencies::WAITING, plan.unmet.join(", "));
         let remedy = plan.is_incomplete.then_some("Create the missing Package, or take it out of spec.dependsOn.");
         Ok(held_up(Reason::DependencyNotReady, detail, plan.obstacles, remedy))
     }

@@ -2,6 +2,10 @@
 
 use std::{process::ExitCode, sync::Arc};
 
+use aws_config::{
+    SdkConfig,
+    environment::{EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider},
+};
 use jiff::Timestamp;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use podless_core::{
@@ -32,7 +36,7 @@ pub fn serve(reconciler: impl Reconciler) -> ExitCode {
             schedule_role: variable("PODLESS_SCHEDULE_ROLE")?,
             threshold: settings.get(&TIMER_THRESHOLD)?,
         };
-        let config = crate::config().load().await;
+        let config = config().await;
         let ports = measured(stack()?.ports(&config, Some(inbox)))?;
         let handler = &handler::Handler {
             engine: Engine::new(Arc::new(reconciler), ports, settings),
@@ -52,7 +56,7 @@ pub fn serve_sweep() -> ExitCode {
         let settings = &Settings::from_env(settings::ENGINE)?;
         let switches = settings::pairs::<String>(&variable("PODLESS_RECONCILERS")?)?;
         let running: &Vec<_> = &switches.iter().filter(|(_, on)| *on == "true").map(|(name, _)| &**name).collect();
-        let ports = &measured(stack()?.ports(&crate::config().load().await, None))?;
+        let ports = &measured(stack()?.ports(&config().await, None))?;
         lambda_runtime::run(service_fn(|_: LambdaEvent<Value>| async move {
             let Swept { scans, resent, overdue, unreachable, stalled } =
                 podless_core::sweep(ports, settings, running).await.map_err(|error| describe(&error))?;
@@ -68,7 +72,7 @@ pub fn serve_ingest(reconcilers: &[&dyn Reconciler]) -> ExitCode {
     run(async {
         let declared: Vec<_> = reconcilers.iter().flat_map(|reconciler| reconciler.settings()).copied().collect();
         let settings = &Settings::from_env(&declared)?;
-        let ports = &stack()?.ports(&crate::config().load().await, None);
+        let ports = &stack()?.ports(&config().await, None);
         lambda_runtime::run(service_fn(|event: LambdaEvent<Delivery>| async move {
             let ingested = ingest(&event.payload, reconcilers, ports, settings).await.map_err(|error| {
                 let error = describe(&error);
@@ -110,6 +114,13 @@ fn run(main: impl Future<Output = Result<(), Error>>) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Lambda sets both in the environment. The default chains would load every root certificate for their other sources.
+async fn config() -> SdkConfig {
+    let (region, credentials) =
+        (EnvironmentVariableRegionProvider::new(), EnvironmentVariableCredentialsProvider::new());
+    crate::config().region(region).credentials_provider(credentials).load().await
 }
 
 fn measured(ports: Ports) -> Result<Ports, Error> {

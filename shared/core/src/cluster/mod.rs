@@ -14,7 +14,7 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Change, Inputs, Watch, inputs::Reads, text::describe};
+use crate::{Change, Inputs, Watch, inputs::Reads, ports::Waker, text::describe};
 
 mod connection;
 mod dynamic;
@@ -50,6 +50,7 @@ pub struct Cluster {
     connection: Connection,
     watches: Arc<[Watch]>,
     notes: Mutex<Notes>,
+    waker: Option<Arc<dyn Waker>>,
 }
 
 #[derive(Default)]
@@ -62,7 +63,12 @@ struct Notes {
 
 impl Cluster {
     pub fn new(name: &str, connection: Connection, watches: Arc<[Watch]>) -> Self {
-        Self { name: name.into(), connection, watches, notes: Mutex::default() }
+        Self { name: name.into(), connection, watches, notes: Mutex::default(), waker: None }
+    }
+
+    /// For a step, whose changes the engine publishes.
+    pub(crate) fn publishing_to(self, waker: Arc<dyn Waker>) -> Self {
+        Self { waker: Some(waker), ..self }
     }
 
     /// The name under which the cluster is registered.

@@ -94,6 +94,9 @@ impl Cluster {
         let Some(watch) = self.watch_for(resource, namespace(meta), meta.name.as_deref()) else { return };
         let mut notes = self.notes();
         let now = after.filter(|meta| watch.selects(meta)).map(|meta| Seen::new(watch, meta));
+        if let Some((waker, now)) = self.waker.as_ref().zip(now.as_ref()) {
+            waker.expect_echo(&now.version);
+        }
         notes.reads.wrote(&Seen::new(watch, meta).object, now.as_ref());
         for meta in before.into_iter().chain(after).filter(|meta| watch.selects(meta)) {
             let change = watch.change(&self.name, meta);

@@ -14,6 +14,9 @@ use crate::{
 
 pub mod order;
 
+/// The start of the detail of a Package that has nothing wrong with it, but must wait.
+pub const WAITING: &str = "Waiting for dependencies: ";
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     /// Entry names in listed order, and then those of `spec.dependsOn`.

@@ -24,11 +24,22 @@ pub fn declare(package: &mut Package, resolved: &Resolved) {
     }
 }
 
+/// Whether `other` is named by `package`, installs an entry that it needs, or has the name that such a one would get.
+pub fn may_need(package: &Package, other: &Package) -> bool {
+    let (name, entry) = (other.name_any(), other.spec.package_name.to_lowercase());
+    package.spec.depends_on.iter().any(|dependency| dependency.name == name)
+        || entries(package).any(|needed| needed == entry || needed == name)
+}
+
+fn entries(package: &Package) -> impl Iterator<Item = &str> {
+    package.annotations().get(NEEDS).into_iter().flat_map(|entries| entries.split(','))
+}
+
 /// The Packages that `package` cannot do without. Of several for one entry, any that stays will do.
 fn needs<'a>(package: &Package, all: &'a [Package]) -> Vec<&'a Package> {
     let named = |other: &&Package| package.spec.depends_on.iter().any(|dependency| dependency.name == other.name_any());
     let mut needed: Vec<_> = all.iter().filter(named).collect();
-    for entry in package.annotations().get(NEEDS).into_iter().flat_map(|entries| entries.split(',')) {
+    for entry in entries(package) {
         let providers: Vec<_> = all.iter().filter(|other| other.spec.package_name.to_lowercase() == entry).collect();
         if providers.len() == 1 || !providers.iter().any(|provider| !is_leaving(provider) && provider.has_installed()) {
             needed.extend(providers);

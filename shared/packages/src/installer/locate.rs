@@ -85,9 +85,13 @@ impl Installer<'_> {
     }
 
     async fn vacancy(&self, namespace: &str) -> Result<History, ReleaseError> {
-        let history = History::read(self.cluster, namespace, self.name).await?;
+        let (history, elsewhere) = futures::join!(
+            History::read(self.cluster, namespace, self.name),
+            stored_elsewhere(self.cluster, namespace, self.name)
+        );
+        let history = history?;
         history.check_owner(self.package)?;
-        match stored_elsewhere(self.cluster, namespace, self.name).await? {
+        match elsewhere? {
             Some(storage) => Err(ReleaseError::StoredElsewhere { namespace: namespace.into(), storage }),
             None => Ok(history),
         }

@@ -49,9 +49,10 @@ impl Access {
     pub(crate) async fn read(hub: &Cluster, target: &str, settings: &Settings) -> Result<Self, RegistryError> {
         let ecr_aliases = settings.get(&ECR_ALIASES).map_err(|error| RegistryError::Access(error.to_string()))?;
         let mut access = Self { ecr_aliases, ..Self::default() };
-        for name in [PLAIN_SECRET, MIRROR_SECRET] {
+        let get = async |name| (name, hub.get::<Secret>(SYSTEM_NAMESPACE, name).await);
+        for (name, secret) in <[_; 2]>::from(futures::join!(get(PLAIN_SECRET), get(MIRROR_SECRET))) {
             let refuse = |cause: String| RegistryError::Access(format!("Secret {SYSTEM_NAMESPACE}/{name}: {cause}"));
-            let secret = hub.get::<Secret>(SYSTEM_NAMESPACE, name).await.map_err(|error| refuse(describe(&error)))?;
+            let secret = secret.map_err(|error| refuse(describe(&error)))?;
             let data = secret.and_then(|secret| secret.data).unwrap_or_default();
             let value =
                 |key: &str| data.get(key).map(|value| value.0.clone()).filter(|value| !value.trim_ascii().is_empty());

@@ -30,7 +30,8 @@ struct Round {
 }
 
 pub async fn chain(report: &mut Report, rounds: usize) -> Result<()> {
-    embedded(report, "chain of 10", CHAIN, rounds, 1.5).await
+    embedded(report, "chain of 10", CHAIN, rounds, 1.5).await?;
+    embedded(report, "chain of 10 from a bundle", Shape::Cascade(10), rounds, 1.5).await
 }
 
 pub async fn many(report: &mut Report, count: usize, rounds: usize) -> Result<()> {
@@ -53,7 +54,7 @@ async fn embedded(report: &mut Report, title: &str, shape: Shape, rounds: usize,
         let (ours, ports) = (trial.with_podless().await?, StateDir::open(&podless.state)?.ports(None));
         trial.quiet(&ports).await?;
         podless.kill().await?;
-        if round == 0 && matches!(shape.releases(), 10 | 1_000) {
+        if round == 0 && matches!(shape, Shape::Chain(_) | Shape::Independent(1_000)) {
             scans::idle(report, &plane, &ports, shape.releases()).await?;
         }
         measured.push(Round { ours, bare: trial.with_bare_helm().await?, steps: podless.steps("") });

@@ -17,6 +17,7 @@ use kube::{
 use podless_core::Ports;
 use podless_packages::api::{Package, PackageSpec};
 use podless_testbed::{Chart, ControlPlane, Process, Run, packages::Site};
+use serde_json::json;
 
 pub const CLUSTER: &str = "bench";
 /// The default of `podless run`.
@@ -28,8 +29,10 @@ const PATIENCE: Duration = Duration::from_mins(5);
 #[derive(Clone, Copy)]
 pub enum Shape {
     Independent(usize),
-    /// Only the top is applied, and podless creates each dependency.
+    /// All are applied at once, and each names the one before in `dependsOn`.
     Chain(usize),
+    /// A chain in the bundle. Only the top is applied, and podless creates each dependency.
+    Cascade(usize),
 }
 
 pub struct Trial<'a> {
@@ -46,7 +49,7 @@ pub struct Timed {
 
 impl Shape {
     pub fn releases(self) -> usize {
-        let (Self::Independent(count) | Self::Chain(count)) = self;
+        let (Self::Independent(count) | Self::Chain(count) | Self::Cascade(count)) = self;
         count
     }
 
@@ -55,7 +58,7 @@ impl Shape {
             let chart = Chart::new(&name(level), "1.0.0");
             if level == 0 { chart } else { chart.needs(&name(level - 1)) }
         };
-        (0..if let Self::Chain(count) = self { count } else { 1 }).map(link).collect()
+        (0..if let Self::Cascade(count) = self { count } else { 1 }).map(link).collect()
     }
 }
 
@@ -80,10 +83,14 @@ impl<'a> Trial<'a> {
     pub async fn with_podless(&self) -> Result<Timed> {
         self.site.wait_quiet().await?;
         let (packages, count) = (&self.site.packages(), self.shape.releases());
-        let first = if let Shape::Chain(_) = self.shape { count - 1 } else { 0 };
+        let first = if let Shape::Cascade(_) = self.shape { count - 1 } else { 0 };
         let apply = stream::iter(first..count).map(Ok).try_for_each_concurrent(CONCURRENCY, |number| async move {
-            let package_name = name(number.min(self.archives.len() - 1));
-            let spec = PackageSpec { package_name, target_namespace: namespace("ours", number), ..Default::default() };
+            let before = number.checked_sub(1).filter(|_| matches!(self.shape, Shape::Chain(_)));
+            let spec: PackageSpec = serde_json::from_value(json!({
+                "packageName": name(number.min(self.archives.len() - 1)),
+                "targetNamespace": namespace("ours", number),
+                "dependsOn": Vec::from_iter(before.map(|before| json!({"name": name(before)}))),
+            }))?;
             packages.create(&PostParams::default(), &Package::new(&name(number), spec)).await?;
             anyhow::Ok(())
         });
@@ -106,7 +113,7 @@ impl<'a> Trial<'a> {
     pub async fn with_bare_helm(&self) -> Result<Timed> {
         let (count, at_once) = match self.shape {
             Shape::Independent(count) => (count, CONCURRENCY),
-            Shape::Chain(count) => (count, 1),
+            Shape::Chain(count) | Shape::Cascade(count) => (count, 1),
         };
         let installs = stream::iter(0..count).map(Ok).try_for_each_concurrent(at_once, |number| async move {
             let mut helm = self.site.plane.helm()?;
