@@ -67,7 +67,9 @@ fn build(functions: &[String], others: &[&str], into: &Path) -> io::Result<()> {
     let architecture = if env::consts::ARCH == "aarch64" { "--arm64" } else { "--x86-64" };
     let mut build = cargo();
     build.env("PATH", env::join_paths(path).map_err(io::Error::other)?);
-    build.args(["lambda", "build", "--release", "--locked", architecture, "--lambda-dir"]).arg(into);
+    // Its own optimisations would override our profile, and make a panic abort.
+    build.args(["lambda", "build", "--release", "--disable-optimizations", "--locked", architecture]);
+    build.arg("--lambda-dir").arg(into);
     for package in functions.iter().map(|function| format!("{function}-function")).chain(["podless".into()]) {
         build.args(["--package", &package]);
     }

@@ -16,6 +16,11 @@ use crate::{
     text::describe,
 };
 
+#[cfg(panic = "abort")]
+compile_error!(
+    "a step that panics must unwind to release its lease; give `cargo lambda build` --disable-optimizations"
+);
+
 impl Engine {
     pub(super) async fn run(
         &self,
