@@ -1,10 +1,15 @@
 //! How many calls a step and a scan make. Their times are the benchmark's business.
 
-use podless_core::{Change, Message};
+use std::{sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::{Api, Client, api::PostParams};
+use podless_core::{Change, Engine, Message, Ports, Watch};
+use podless_local::{Queue, watch_others};
 use podless_packages::{Packages, api::Package};
 use podless_testbed::{
     Chart, ControlPlane, Crds, Result, Stack, Stepper,
-    metered::{self, Aws, AwsCall, Function, Invoked, Metered, scan_of},
+    metered::{self, Aws, AwsCall, Function, Metered, scan_of},
     packages::Site,
 };
 use serde_json::{Value, json};
@@ -41,7 +46,7 @@ async fn the_function_keeps_to_its_calls() -> Result<()> {
     for number in 0..25 {
         site.apply(&format!("new-{number}"), json!({})).await?;
     }
-    let busy: Invoked = metered.deliver(function, &scan_of("c1")).await?;
+    let busy = metered.deliver(function, &scan_of("c1")).await?;
     assert_eq!((busy.events().len(), busy.bus_calls()), (25, 3));
     Ok(())
 }
@@ -56,17 +61,18 @@ async fn no_function_calls_aws_before_its_first_poll() -> Result<()> {
     Ok(())
 }
 
-/// Packages in the wrong namespace settle in one step, without Helm.
 #[tokio::test]
 async fn an_idle_scan_grows_only_by_paging() -> Result<()> {
     let plane = ControlPlane::start(CRDS).await?;
     let stepper = Stepper::new(Packages::new("no-helm".into()), &plane, "c1", &[]).await?;
-    let packages = kube::Api::<Package>::namespaced(plane.client().await?, "default");
-    for (numbers, pages) in [(0..10, 1), (10..1_000, 2)] {
-        for name in numbers.map(|number| format!("p{number}")) {
-            packages.create(&kube::api::PostParams::default(), &Package::new(&name, <_>::default())).await?;
-            stepper.handle(&Message::Poke { key: stepper.key("Package", "default", &name) }).await?;
-        }
+    let client = &plane.client().await?;
+    for (numbers, pages) in [(0..10, 1), (10..501, 2)] {
+        let settle = async |number| {
+            let name = format!("p{number}");
+            create(client, &name).await?;
+            stepper.handle(&Message::Poke { key: stepper.key("Package", "default", &name) }).await
+        };
+        stream::iter(numbers).map(Ok).try_for_each_concurrent(4, settle).await?;
         stepper.proxy.take_calls();
         assert_eq!(stepper.scan().await?, []);
         let methods: Vec<_> = stepper.proxy.take_calls().into_iter().map(|call| call.method).collect();
@@ -100,5 +106,35 @@ async fn a_change_to_one_package_does_not_fetch_the_others() -> Result<()> {
         let is_narrow = |query: &str| query.contains("fieldSelector=") && query.contains("resourceVersion=");
         assert!(!lists.is_empty() && lists.iter().all(|call| is_narrow(&call.query)), "{lists:?}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_embedded_engine_does_not_hear_its_own_writes_twice() -> Result<()> {
+    let (plane, queue) = (ControlPlane::start(CRDS).await?, Arc::new(Queue::new([])));
+    let reconciler = || Packages::new("no-helm".into());
+    let stepper = Stepper::new(reconciler(), &plane, "c1", &[]).await?;
+    let engine =
+        Engine::new(Arc::new(reconciler()), Ports { waker: queue.clone(), ..stepper.ports.clone() }, <_>::default());
+    let watches = vec![Watch::reconciled::<Package>()];
+    let mut messages = watch_others(&queue, plane.cluster().await?.connection(), "c1", "packages", watches).boxed();
+    assert!(matches!(messages.next().await, Some(Message::Scan { .. })));
+
+    for name in ["first", "second"] {
+        create(&plane.client().await?, name).await?;
+        let poke = Message::Poke { key: stepper.key("Package", "default", name) };
+        engine.handle(&poke, stepper.ports.now() + Duration::from_mins(1)).await?;
+    }
+    assert_eq!(stepper.proxy.take_calls().iter().filter(|call| call.is_write()).count(), 2);
+    let name = |message| if let Message::Change(change) = message { change.name } else { None };
+    let names: Vec<_> = messages.take(2).map(name).collect().await;
+    assert_eq!(names, [Some("first".into()), Some("second".into())]);
+    Ok(())
+}
+
+/// A Package in the wrong namespace, which settles in one step and without Helm.
+async fn create(client: &Client, name: &str) -> Result<()> {
+    let packages = Api::namespaced(client.clone(), "default");
+    packages.create(&PostParams::default(), &Package::new(name, <_>::default())).await?;
     Ok(())
 }

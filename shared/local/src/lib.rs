@@ -12,4 +12,4 @@ pub use queue::{Lane, Queue};
 pub use secrets::FileSecrets;
 pub use sqlite::Sqlite;
 pub use state::{StateDir, StateError};
-pub use watch::watch;
+pub use watch::{watch, watch_others};

@@ -30,7 +30,7 @@ pub fn watch(
 }
 
 /// Like [`watch`], without the writes of the steps that publish to `queue`.
-pub(crate) fn watch_others<'a>(
+pub fn watch_others<'a>(
     queue: &'a Queue,
     connection: &Connection,
     cluster: &str,

@@ -17,6 +17,8 @@ use crate::{
 const KEEP_HISTORY: &str = "--history-max=0";
 /// Without these, one `kubectl edit` of a field that the chart sets would block every upgrade.
 const FORCE: [&str; 2] = ["--server-side=true", "--force-conflicts"];
+/// Twice Go's default. A short run spends a fifth of its time collecting garbage; this may add half to its heap.
+const GOGC: &str = "200";
 /// Helm is told of a limit this much shorter than ours, so that it usually gives up by itself and says why.
 const WIND_DOWN: Duration = Duration::from_secs(5);
 
@@ -106,7 +108,11 @@ impl Helm<'_> {
         let limit = self.timeout.min(shortened(self.step.time_left()));
         let mut command = Command::new(self.program);
         command.env_clear().env("HOME", folder.path()).env("TMPDIR", folder.path()).current_dir(&folder);
-        command.args(arguments).arg("--kubeconfig=kubeconfig").arg(format!("--namespace={}", self.namespace));
+        command
+            .env("GOGC", GOGC)
+            .args(arguments)
+            .arg("--kubeconfig=kubeconfig")
+            .arg(format!("--namespace={}", self.namespace));
         command.arg(format!("--timeout={}ms", shortened(limit).as_millis()));
         command.args((!self.hooks).then_some("--no-hooks"));
         let output = process::run(command, limit).await?;

@@ -15,7 +15,7 @@ const KIND: &str = "Package";
 pub async fn route(object: &ObjectRef, cluster: &Cluster) -> Result<Route, ClusterError> {
     let packages = match (object.kind.as_str(), release::name_in(&object.name)) {
         (KIND, _) => waiting(object, cluster).await?,
-        ("Secret", Some(release)) => release_owners(release, cluster).await?,
+        ("Secret", Some(release)) => release_owners(release, &object.namespace, cluster).await?,
         ("Secret" | "ConfigMap", _) => readers(object, cluster).await?,
         // A bundle or its controller, which the records know the readers of.
         _ => return Ok(Route::Scan),
@@ -73,12 +73,15 @@ async fn readers(object: &ObjectRef, cluster: &Cluster) -> Result<Vec<Package>, 
     Ok(cluster.list(&object.namespace).await?.into_iter().filter(reads).collect())
 }
 
-/// The Packages whose release has this name.
-async fn release_owners(release: &str, cluster: &Cluster) -> Result<Vec<Package>, ClusterError> {
+/// The Packages whose release has this name. `place` is the release's namespace.
+async fn release_owners(release: &str, place: &str, cluster: &Cluster) -> Result<Vec<Package>, ClusterError> {
     let (namespaces, mut owners) = ([&namespace_for(cluster.name()), SYSTEM_NAMESPACE], Vec::new());
     let owns = |package: &Package| package.release_name() == release;
     for namespace in namespaces {
         owners.extend(cluster.get(namespace, release).await?.filter(owns));
+        if owners.iter().any(|owner: &Package| owner.spec.target_namespace == place) {
+            break;
+        }
     }
     // Most releases have their Package's name, and need no list. A Package too new for the cache has steps to come.
     if owners.is_empty() {

@@ -85,6 +85,7 @@ podless_testbed::on_both_crds!("packages":
     records_that_outlived_their_namespace_wedge_nothing,
     a_workload_cluster_is_reached_by_its_kubeconfig_secret,
     a_registered_workload_cluster_must_name_its_hub_and_is_never_taken_for_gone,
+    a_killed_first_install_is_uninstalled_without_its_bundle,
     a_package_is_let_go_once_its_cluster_is_gone,
     crds_are_upgraded_with_the_chart_and_never_deleted,
     dependants_are_uninstalled_first_even_with_the_bundle_gone,

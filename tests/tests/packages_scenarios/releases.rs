@@ -205,3 +205,17 @@ pub async fn a_release_is_found_again_when_the_state_is_lost(plane: &ControlPlan
     assert!(first.site.releases().await?.is_empty());
     Ok(())
 }
+
+/// The step had no chance to save where it put the release.
+pub async fn a_killed_first_install_is_uninstalled_without_its_bundle(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::new(plane, &[web().with_hook("pre-install")]).await?;
+    bench.prepare("web", json!({})).await?;
+    assert!(bench.stepper.step_until(&bench.key("web"), hook_started(&bench, 1)).await?.is_none());
+    assert_eq!(bench.site.releases().await?, ["web"]);
+    bench.stepper.outlast_lease();
+    bench.site.set_controller(json!({"activeBundle": ""})).await?;
+    bench.site.delete("web").await?;
+    assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
+    assert_eq!(bench.site.releases().await?, [""; 0]);
+    Ok(())
+}
