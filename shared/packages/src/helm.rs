@@ -1,4 +1,4 @@
-//! Runs the Helm program, with an empty environment and a limit on its time.
+//! Runs the Helm program, with none of our environment and a limit on its time.
 
 use std::{io, path::Path, time::Duration};
 
