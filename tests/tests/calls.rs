@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::{Api, Client, api::PostParams};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams, PostParams},
+};
 use podless_core::{Change, Engine, Message, Ports, Watch};
 use podless_local::{Queue, watch_others};
 use podless_packages::{Packages, api::Package};
@@ -88,9 +91,17 @@ async fn a_change_to_one_package_does_not_fetch_the_others() -> Result<()> {
     let site = Site::new(&plane, "c1", &[]).await?;
     let stepper = Stepper::new(Packages::new("no-helm".into()), &plane, "c1", &[]).await?;
     site.apply("web", json!({"dependsOn": [{"name": "db"}]})).await?;
-    for (group, kind, name) in
-        [("packages.eks.amazonaws.com", "Package", "web"), ("", "Secret", "sh.helm.release.v1.x.v1")]
-    {
+    site.apply("db", json!({})).await?;
+    let installed = Patch::Merge(json!({"status": {"state": "installed", "source": {
+        "digest": "", "registry": "", "repository": "", "version": "",
+    }}}));
+    site.packages().patch_status("db", &PatchParams::default(), &installed).await?;
+    for (group, kind, name, expected) in [
+        ("packages.eks.amazonaws.com", "Package", "web", 0),
+        ("packages.eks.amazonaws.com", "Package", "db", 1),
+        ("", "Secret", "sh.helm.release.v1.web.v1", 0),
+        ("", "Secret", "sh.helm.release.v1.renamed.v1", 2),
+    ] {
         let change = Change {
             cluster: "c1".into(),
             group: group.into(),
@@ -98,13 +109,13 @@ async fn a_change_to_one_package_does_not_fetch_the_others() -> Result<()> {
             namespace: site.namespace.clone(),
             name: Some(name.into()),
             owner: None,
-            by: Some(stepper.key("Package", &site.namespace, "web")),
+            by: Some(stepper.key("Package", &site.namespace, if name == "db" { "db" } else { "web" })),
         };
         stepper.handle(&Message::Change(change)).await?;
         let mut lists = stepper.proxy.take_calls();
         lists.retain(|call| call.path.ends_with("/packages"));
         let is_narrow = |query: &str| query.contains("fieldSelector=") && query.contains("resourceVersion=");
-        assert!(!lists.is_empty() && lists.iter().all(|call| is_narrow(&call.query)), "{lists:?}");
+        assert!(lists.len() == expected && lists.iter().all(|call| is_narrow(&call.query)), "{name}: {lists:?}");
     }
     Ok(())
 }
