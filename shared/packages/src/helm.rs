@@ -17,6 +17,8 @@ use crate::{
 const KEEP_HISTORY: &str = "--history-max=0";
 /// Without these, one `kubectl edit` of a field that the chart sets would block every upgrade.
 const FORCE: [&str; 2] = ["--server-side=true", "--force-conflicts"];
+/// The API server validates what is applied. Helm would fetch and parse megabytes of OpenAPI to find that out.
+const SKIP_OPENAPI: &str = "--disable-openapi-validation";
 /// Twice Go's default. A short run spends a fifth of its time collecting garbage; this may add half to its heap.
 const GOGC: &str = "200";
 /// Helm is told of a limit this much shorter than ours, so that it usually gives up by itself and says why.
@@ -85,6 +87,8 @@ impl Helm<'_> {
         };
         arguments.extend([self.release, "./chart.tgz", "--values=values.json", &labels]);
         arguments.extend(FORCE);
+        // A retry takes the long way, on which Helm explains a missing `apiVersion` better than the API server does.
+        arguments.extend((self.step.failures == 0).then_some(SKIP_OPENAPI));
         let values = values::to_file(revision.values);
         self.run(&arguments, &[("chart.tgz", revision.archive), ("values.json", values.as_bytes())]).await
     }

@@ -26,6 +26,7 @@ const SHARES: [(&str, &[&str]); 5] = [
 struct Round {
     ours: Timed,
     bare: Timed,
+    tuned: Option<Timed>,
     steps: Vec<StepLog>,
 }
 
@@ -57,10 +58,16 @@ async fn embedded(report: &mut Report, title: &str, shape: Shape, rounds: usize,
         if round == 0 && matches!(shape, Shape::Chain(_) | Shape::Independent(1_000)) {
             scans::idle(report, &plane, &ports, shape.releases()).await?;
         }
-        measured.push(Round { ours, bare: trial.with_bare_helm().await?, steps: podless.steps("") });
+        let bare = trial.with_bare_helm().await?;
+        let tuned = if shape.releases() <= 100 { Some(trial.with_tuned_helm().await?) } else { None };
+        measured.push(Round { ours, bare, tuned, steps: podless.steps("") });
     }
     let ratios = summarise(report, title, shape, &measured);
     report.hold(&format!("{title}: podless against bare Helm"), "times", ratios, at_most);
+    let tuned = measured.iter().filter_map(|round| Some(round.ours.took.div_duration_f64(round.tuned.as_ref()?.took)));
+    if tuned.clone().next().is_some() {
+        report.add(&format!("{title}: podless against Helm with podless's options"), "times", tuned);
+    }
     Ok(())
 }
 
@@ -78,7 +85,7 @@ pub async fn on_the_stack(report: &mut Report, rounds: usize) -> Result<()> {
             trial.quiet(&stack.ports().await).await?;
             let steps = stack.steps("packages", "").await?;
             drop((forward, stack));
-            measured.push(Round { ours, bare: trial.with_bare_helm().await?, steps });
+            measured.push(Round { ours, bare: trial.with_bare_helm().await?, tuned: None, steps });
         }
         let ratios = summarise(report, title, shape, &measured);
         report.add(&format!("{title}: podless against bare Helm"), "times", ratios);

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -68,7 +69,7 @@ impl<'a> Trial<'a> {
         let archives = futures::future::try_join_all(charts.iter().map(Chart::package)).await?;
         let trial = Self { site: Site::new(plane, CLUSTER, &charts).await?, shape, archives };
         for number in (0..shape.releases()).step_by(RELEASES_PER_NAMESPACE) {
-            for side in ["ours", "bare"] {
+            for side in ["ours", "bare", "tuned"] {
                 plane.create_namespace(&namespace(side, number)).await?;
             }
         }
@@ -109,19 +110,30 @@ impl<'a> Trial<'a> {
         Ok(timed)
     }
 
-    /// From a local archive, with a warm cache: the least that Helm can do.
+    /// From a local archive, with a warm cache.
     pub async fn with_bare_helm(&self) -> Result<Timed> {
+        self.with_helm("bare", 2, |_| ()).await
+    }
+
+    /// With the options by which podless makes Helm quicker, to show what podless itself adds. It must come last.
+    pub async fn with_tuned_helm(&self) -> Result<Timed> {
+        self.with_helm("tuned", 3, |helm| _ = helm.env("GOGC", "200").arg("--disable-openapi-validation")).await
+    }
+
+    /// `sides` is how many will have installed their releases by the end.
+    async fn with_helm(&self, side: &str, sides: usize, tune: fn(&mut Command)) -> Result<Timed> {
         let (count, at_once) = match self.shape {
             Shape::Independent(count) => (count, CONCURRENCY),
             Shape::Chain(count) | Shape::Cascade(count) => (count, 1),
         };
         let installs = stream::iter(0..count).map(Ok).try_for_each_concurrent(at_once, |number| async move {
             let mut helm = self.site.plane.helm()?;
-            helm.args(["install", &name(number), "--namespace", &namespace("bare", number)]);
+            helm.args(["install", &name(number), "--namespace", &namespace(side, number)]);
+            tune(&mut helm);
             helm.arg(&self.archives[number.min(self.archives.len() - 1)]).read().await.map(drop)
         });
         let timed = time(installs).await?;
-        self.check_deployed(2 * count).await?;
+        self.check_deployed(sides * count).await?;
         Ok(timed)
     }
 
