@@ -75,6 +75,7 @@ podless_testbed::on_both_crds!("packages":
     awkward_values_arrive_unchanged_and_settle,
     a_hook_that_never_ends_is_stopped,
     ordinary_charts_install_and_upgrade,
+    a_manifest_is_validated_although_a_first_try_fetches_no_openapi,
     the_scan_pokes_only_what_changed,
     a_poke_during_backoff_needs_a_changed_input,
     a_step_wakes_its_dependants_and_not_itself,
