@@ -28,9 +28,9 @@ struct Shelf {
 impl Snapshot {
     pub fn insert(&mut self, Seen { object, version, owner }: Seen, referenced: bool) {
         let shelves = if referenced { &mut self.referenced } else { &mut self.watched };
-        let shelf = shelves.entry(object.kind).or_default().entry(object.namespace).or_default();
-        shelf.owned.extend(owner.map(|owner| [owner.kind, owner.name, object.name.clone()].map(Into::into)));
-        shelf.versions.insert(object.name.into(), version.as_str().into());
+        let place = shelves.entry(object.kind).or_default().entry(object.namespace).or_default();
+        place.owned.extend(owner.map(|owner| [owner.kind, owner.name, object.name.clone()].map(Into::into)));
+        place.versions.insert(object.name.into(), version.as_str().into());
     }
 
     pub fn objects_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = ObjectRef> {
@@ -46,17 +46,17 @@ impl Snapshot {
 
     fn versions(&self, input: &Input) -> Vec<&str> {
         let shelves = if input.is_reference() { &self.referenced } else { &self.watched };
-        let Some(shelf) = shelves.get(input.kind()).and_then(|shelves| shelves.get(input.namespace())) else {
+        let Some(place) = shelves.get(input.kind()).and_then(|shelves| shelves.get(input.namespace())) else {
             return Vec::new();
         };
-        let version = |name: &str| shelf.versions.get(name).map(AsRef::as_ref);
+        let version = |name: &str| place.versions.get(name).map(AsRef::as_ref);
         match (input.name(), input.owner()) {
             (Some(name), _) => Vec::from_iter(version(name)),
-            (None, None) => shelf.versions.values().map(AsRef::as_ref).collect(),
+            (None, None) => place.versions.values().map(AsRef::as_ref).collect(),
             (None, Some(owner)) => {
                 let first: [Box<str>; 3] = [&*owner.kind, &owner.name, ""].map(Into::into);
-                let owned = shelf.owned.range(first.clone()..).take_while(|entry| entry[..2] == first[..2]);
-                owned.filter_map(|[_, _, name]| version(name)).collect()
+                let members = place.owned.range(first.clone()..).take_while(|entry| entry[..2] == first[..2]);
+                members.filter_map(|[_, _, name]| version(name)).collect()
             }
         }
     }

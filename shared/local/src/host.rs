@@ -160,8 +160,8 @@ impl Host {
         let mut before = std::mem::take(watched);
         for cluster in clusters {
             let kept = before.remove(&cluster.name).filter(|(registration, _)| *registration == cluster);
-            let watches = kept.map_or_else(|| self.start_watches(&cluster), |(_, watches)| watches);
-            watched.insert(cluster.name.clone(), (cluster, watches));
+            let tasks = kept.map_or_else(|| self.start_watches(&cluster), |(_, tasks)| tasks);
+            watched.insert(cluster.name.clone(), (cluster, tasks));
         }
         Ok(())
     }

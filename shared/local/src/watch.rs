@@ -38,8 +38,8 @@ pub fn watch_others<'a>(
     watches: Vec<Watch>,
 ) -> impl Stream<Item = Message> + use<'a> {
     let hold = |event| tokio::time::sleep(ECHO_GRACE).map(|()| event);
-    let held = versioned(connection, cluster, reconciler, watches).map(hold).buffered(MAX_HELD);
-    held.filter_map(|(message, version)| std::future::ready((!queue.is_echo(&version)).then_some(message)))
+    let late = versioned(connection, cluster, reconciler, watches).map(hold).buffered(MAX_HELD);
+    late.filter_map(|(message, version)| std::future::ready((!queue.is_echo(&version)).then_some(message)))
 }
 
 /// A change comes with the object's new version; anything else with an empty one.

@@ -17,7 +17,7 @@ use crate::{
 const KEEP_HISTORY: &str = "--history-max=0";
 /// Without these, one `kubectl edit` of a field that the chart sets would block every upgrade.
 const FORCE: [&str; 2] = ["--server-side=true", "--force-conflicts"];
-/// The API server validates what is applied. Helm would fetch and parse megabytes of OpenAPI to find that out.
+/// The API server validates what is applied. Helm would fetch and parse megabytes of schemas to find that out.
 const SKIP_OPENAPI: &str = "--disable-openapi-validation";
 /// Twice Go's default. A short run spends a fifth of its time collecting garbage; this may add half to its heap.
 const GOGC: &str = "200";

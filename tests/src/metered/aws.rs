@@ -27,7 +27,7 @@ pub enum AwsCall {
     },
     PutEvents(Vec<Message>),
     /// A timer on the inbox, and its delay in seconds.
-    SendMessage(Message, u64),
+    SendMessage(Box<Message>, u64),
     CreateSchedule,
     DescribeCluster,
 }
@@ -91,7 +91,7 @@ impl Shared {
             }
             "SendMessage" => {
                 let delay = body["DelaySeconds"].as_u64().unwrap_or_default();
-                (AwsCall::SendMessage(message(&body["MessageBody"])?, delay), own(json!({})))
+                (AwsCall::SendMessage(message(&body["MessageBody"])?.into(), delay), own(json!({})))
             }
             "schedules" => (AwsCall::CreateSchedule, own(json!({"ScheduleArn": "arn"}))),
             "clusters" => (AwsCall::DescribeCluster, own(json!({"cluster": self.cluster}))),

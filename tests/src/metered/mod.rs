@@ -159,7 +159,7 @@ impl Metered {
             pending.extend(invoked.events().into_iter().filter(|event| !matches!(event, Message::Notice(_))).cloned());
             for call in &invoked.aws {
                 if let AwsCall::SendMessage(timer, 0) = call {
-                    pending.push_back(timer.clone());
+                    pending.push_back(Message::clone(timer));
                 }
             }
             invocations.push(invoked);

@@ -30,6 +30,8 @@ struct Round {
     steps: Vec<StepLog>,
 }
 
+type Side = fn(&Round) -> &Timed;
+
 pub async fn chain(report: &mut Report, rounds: usize) -> Result<()> {
     embedded(report, "chain of 10", CHAIN, rounds, 1.5).await?;
     embedded(report, "chain of 10 from a bundle", Shape::Cascade(10), rounds, 1.5).await
@@ -96,7 +98,7 @@ pub async fn on_the_stack(report: &mut Report, rounds: usize) -> Result<()> {
 /// Returns each round's ratio.
 fn summarise(report: &mut Report, title: &str, shape: Shape, rounds: &[Round]) -> Vec<f64> {
     let count = shape.releases() as f64;
-    let sides: [(_, fn(&Round) -> &Timed); 2] = [("bare Helm", |round| &round.bare), ("podless", |round| &round.ours)];
+    let sides: [(_, Side); 2] = [("bare Helm", |round| &round.bare), ("podless", |round| &round.ours)];
     for (side, timed) in sides {
         report.add(&format!("{title}: {side}"), "s", rounds.iter().map(|round| timed(round).took.as_secs_f64()));
         for (share, programs) in SHARES {
