@@ -9,7 +9,10 @@ use kube::{
 };
 use podless_core::{Change, Engine, Message, Ports, Watch};
 use podless_local::{Queue, watch_others};
-use podless_packages::{Packages, api::Package};
+use podless_packages::{
+    Packages,
+    api::{Package, PackageStatus, State},
+};
 use podless_testbed::{
     Chart, ControlPlane, Crds, Result, Stack, Stepper,
     metered::{self, Aws, AwsCall, Function, Metered, scan_of},
@@ -92,9 +95,8 @@ async fn a_change_to_one_package_does_not_fetch_the_others() -> Result<()> {
     let stepper = Stepper::new(Packages::new("no-helm".into()), &plane, "c1", &[]).await?;
     site.apply("web", json!({"dependsOn": [{"name": "db"}]})).await?;
     site.apply("db", json!({})).await?;
-    let installed = Patch::Merge(json!({"status": {"state": "installed", "source": {
-        "digest": "", "registry": "", "repository": "", "version": "",
-    }}}));
+    let status = PackageStatus { state: Some(State::Installed), ..PackageStatus::default() };
+    let installed = Patch::Merge(json!({"status": status}));
     site.packages().patch_status("db", &PatchParams::default(), &installed).await?;
     for (group, kind, name, expected) in [
         ("packages.eks.amazonaws.com", "Package", "web", 0),
