@@ -8,11 +8,11 @@ use std::{
 use async_trait::async_trait;
 use jiff::Timestamp;
 use podless_core::{
-    Change, Id, Key, Message,
-    ports::{PortError, Waker},
+    Change, Id, Key, Message, ObjectRef,
+    ports::{PortError, Waker, WriteTarget},
     util::delay,
 };
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 /// One that is forgotten too soon costs only a needless step.
 const ECHOES_KEPT: usize = 256;
@@ -71,6 +71,8 @@ struct Lanes {
 
 pub struct Queue {
     lanes: BTreeMap<String, Lanes>,
+    /// The writes that steps have begun. One that has ended has a closed channel.
+    writes: Mutex<Vec<watch::Receiver<WriteTarget>>>,
     /// The versions that steps wrote last.
     echoes: Mutex<VecDeque<String>>,
     /// What the child processes of running steps are changing.
@@ -80,11 +82,19 @@ pub struct Queue {
 impl Queue {
     pub fn new<'a>(reconcilers: impl IntoIterator<Item = &'a str>) -> Self {
         let lanes = reconcilers.into_iter().map(|name| (name.to_owned(), Lanes::default())).collect();
-        Self { lanes, echoes: Mutex::default(), delegated: Mutex::default() }
+        Self { lanes, writes: Mutex::default(), echoes: Mutex::default(), delegated: Mutex::default() }
     }
 
-    pub(crate) fn is_echo(&self, message: &Message, version: &str) -> bool {
+    /// Whether a step made this change. A watch may tell of a write before its step has the answer, so this waits for that.
+    pub(crate) async fn is_echo(&self, message: &Message, version: &str) -> bool {
         let Message::Change(change) = message else { return false };
+        let object = ObjectRef::new(&change.kind, &change.namespace, change.name.as_deref().unwrap_or_default());
+        let target = WriteTarget { cluster: change.cluster.clone(), object };
+        let writes = self.writes.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        for mut write in writes.into_iter().filter(|write| *write.borrow() == target) {
+            // Nothing is ever sent, so this ends when the channel closes.
+            let _ = write.changed().await;
+        }
         let change = Change { name: None, ..change.clone() };
         let delegated = self.delegated.lock().unwrap_or_else(PoisonError::into_inner);
         delegated.iter().filter_map(Weak::upgrade).any(|expected| *expected == change)
@@ -141,6 +151,12 @@ impl Waker for Queue {
         Ok(())
     }
 
+    fn expect_answer(&self, write: watch::Receiver<WriteTarget>) {
+        let mut writes = self.writes.lock().unwrap_or_else(PoisonError::into_inner);
+        writes.retain(|earlier| earlier.has_changed().is_ok());
+        writes.push(write);
+    }
+
     fn expect_echo(&self, version: &str) {
         let mut echoes = self.echoes.lock().unwrap_or_else(PoisonError::into_inner);
         echoes.truncate(ECHOES_KEPT - 1);
@@ -151,5 +167,37 @@ impl Waker for Queue {
         let mut delegated = self.delegated.lock().unwrap_or_else(PoisonError::into_inner);
         delegated.retain(|earlier| earlier.strong_count() > 0);
         delegated.push(changes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn change(cluster: &str, name: &str) -> Message {
+        let (group, kind, namespace) = (String::new(), "Secret".into(), "apps".into());
+        let (cluster, name) = (cluster.into(), Some(name.into()));
+        Message::Change(Change { cluster, group, kind, namespace, name, owner: None, by: None, pending: None })
+    }
+
+    #[test]
+    fn a_change_waits_only_for_the_answer_to_a_write_of_its_own_object() {
+        for (answer, is_echo) in [(Some("7"), true), (Some("6"), false), (None, false)] {
+            let (queue, heard) = (Queue::new([]), change("dev", "db"));
+            let object = ObjectRef::new("Secret", "apps", "db");
+            let writing = watch::Sender::new(WriteTarget { cluster: "dev".into(), object });
+            queue.expect_answer(writing.subscribe());
+            for other in [change("prod", "db"), change("dev", "web")] {
+                assert_eq!(queue.is_echo(&other, "7").now_or_never(), Some(false));
+            }
+
+            let mut judged = queue.is_echo(&heard, "7").boxed();
+            assert_eq!((&mut judged).now_or_never(), None);
+            answer.into_iter().for_each(|version| queue.expect_echo(version));
+            drop(writing);
+            assert_eq!(judged.now_or_never(), Some(is_echo), "{answer:?}");
+        }
     }
 }

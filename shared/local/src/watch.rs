@@ -1,8 +1,6 @@
 //! Kubernetes watches as a source of messages.
 
-use std::time::Duration;
-
-use futures::{FutureExt, Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use kube::{
     Api,
@@ -13,8 +11,7 @@ use podless_core::{Message, Watch, cluster::Connection, last_version_of, util::t
 
 use crate::Queue;
 
-/// A watch may tell of a write before the step that made it has its answer.
-const ECHO_GRACE: Duration = Duration::from_millis(25);
+/// How many changes may wait for a step's write to be answered.
 const MAX_HELD: usize = 256;
 
 /// Follows the metadata of what one reconciler watches in one cluster. It reconnects by itself, and never ends.
@@ -37,9 +34,10 @@ pub fn watch_others<'a>(
     reconciler: &str,
     watches: Vec<Watch>,
 ) -> impl Stream<Item = Message> + use<'a> {
-    let hold = |event| tokio::time::sleep(ECHO_GRACE).map(|()| event);
-    let late = versioned(connection, cluster, reconciler, watches).map(hold).buffered(MAX_HELD);
-    late.filter_map(|(message, version)| std::future::ready((!queue.is_echo(&message, &version)).then_some(message)))
+    let news = move |(message, version): (Message, String)| async move {
+        (!queue.is_echo(&message, &version).await).then_some(message)
+    };
+    versioned(connection, cluster, reconciler, watches).map(news).buffered(MAX_HELD).filter_map(std::future::ready)
 }
 
 /// A change comes with the object's new version; anything else with an empty one.

@@ -4,14 +4,15 @@ use std::{ops::Deref, sync::Arc};
 
 use kube::api::{ApiResource, DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Map, Value};
+use tokio::sync::watch;
 
 use super::{
     ClusterError, Connection, Reader,
     object::{Object, checked, collection, metadata, typed},
 };
 use crate::{
-    model::{Change, Owner, Seen, Watch, last_version_of, version_of},
-    ports::Waker,
+    model::{Change, ObjectRef, Owner, Seen, Watch, last_version_of, version_of},
+    ports::{Waker, WriteTarget},
 };
 
 pub(crate) const FIELD_MANAGER: &str = "podless";
@@ -48,6 +49,7 @@ impl Cluster {
         let resource = ApiResource::erase::<K>(&());
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
         let body = json(object)?.to_string().into_bytes();
+        let _writing = self.writing(&resource, object.meta());
         let created = self.send(collection(&resource, namespace(object.meta()))?.create(&params, body)).await?;
         self.wrote(&resource, None, Some(&metadata(&created)?));
         typed(created)
@@ -97,6 +99,7 @@ impl Cluster {
     pub async fn delete<K: Object>(&self, object: &K, mut params: DeleteParams) -> Result<(), ClusterError> {
         let (resource, before) = (ApiResource::erase::<K>(&()), object.meta());
         params.preconditions.get_or_insert(Preconditions { uid: before.uid.clone(), resource_version: None });
+        let _writing = self.writing(&resource, before);
         let after = match self.send(collection(&resource, namespace(before))?.delete(name(before)?, &params)).await {
             // The object remains only if a finalizer or a grace period holds it.
             Ok(reply) => Some(metadata(&reply)?).filter(|meta| meta.deletion_timestamp.is_some() && !is_released(meta)),
@@ -156,11 +159,20 @@ impl Cluster {
             Some(subresource) => collection.patch_subresource(subresource, name(before)?, &params, &patch),
             None => collection.patch(name(before)?, &params, &patch),
         };
+        let _writing = self.writing(&resource, before);
         let patched = self.send(request).await?;
         let after = metadata(&patched)?;
         self.wrote(&resource, Some(before), Some(&after).filter(|meta| !is_released(meta)));
         *object = typed(patched)?;
         Ok(())
+    }
+
+    /// Until the result is dropped, a watch in this process holds back what it hears of the object.
+    fn writing(&self, resource: &ApiResource, meta: &ObjectMeta) -> watch::Sender<WriteTarget> {
+        let object = ObjectRef::new(&resource.kind, namespace(meta), meta.name.as_deref().unwrap_or_default());
+        let writing = watch::Sender::new(WriteTarget { cluster: self.name().into(), object });
+        self.waker.iter().for_each(|waker| waker.expect_answer(writing.subscribe()));
+        writing
     }
 
     /// Notes the object before and after a write, because a change of owner must wake the old owner too.

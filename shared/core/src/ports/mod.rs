@@ -5,7 +5,7 @@ use std::fmt;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::model::{Id, Key, Message};
+use crate::model::{Id, Key, Message, ObjectRef};
 
 pub mod alarms;
 pub mod eks;
@@ -75,12 +75,22 @@ pub trait Waker: Send + Sync {
         Err(PortError::new("putting a message off", "this backend cannot"))
     }
 
+    /// A step is writing the object that `write` names. The channel closes once it has the answer, or has given up.
+    fn expect_answer(&self, _write: tokio::sync::watch::Receiver<WriteTarget>) {}
+
     /// A step has just written this [version](crate::version_of) of an object, and will publish the change itself.
     /// So a watch in the same process need not.
     fn expect_echo(&self, _version: &str) {}
 
     /// For as long as `changes` lives, a step's child process makes all such changes, whatever the object's name.
     fn expect_echoes(&self, _changes: std::sync::Weak<crate::model::Change>) {}
+}
+
+/// The object that a write is for.
+#[derive(PartialEq)]
+pub struct WriteTarget {
+    pub cluster: String,
+    pub object: ObjectRef,
 }
 
 #[async_trait]
