@@ -168,16 +168,7 @@ pub async fn fifty_pokes_never_overlap(host: &impl Host, plane: &ControlPlane) -
     // A plain poke would be dropped during backoff; each of these comes with a request, so none may be.
     let (ports, busy) = (host.ports().await?, key("busy"));
     try_join_all((0..50).map(|_| ports.wake(&busy))).await?;
-    let record = wait_for_record(host, "busy", |record| record.answered == 50).await?;
-    let logged = || async {
-        let steps = host.steps("busy").await?;
-        ensure!(
-            steps.last().is_some_and(|last| last.span.id == record.step.as_str()),
-            "the last step is not in the log"
-        );
-        Ok(steps)
-    };
-    let steps = eventually("the log", logged).await?;
+    let steps = steps_until_answered(host, "busy", 50).await?;
     assert_no_overlap(&steps);
 
     // The same again where every poke may run a step.
@@ -185,9 +176,22 @@ pub async fn fifty_pokes_never_overlap(host: &impl Host, plane: &ControlPlane) -
     ports.waker.publish(&vec![Message::Poke { key: key("calm") }; 50]).await?;
     wait_for_record(host, "calm", |record| record.last.as_ref().is_some_and(|last| last.next == Some(Next::Settled)))
         .await?;
-    assert_no_overlap(&host.steps("calm").await?);
+    // One step installs it, and the other pokes may still be on their way. A request makes sure of a later step.
+    ports.wake(&key("calm")).await?;
+    assert_no_overlap(&steps_until_answered(host, "calm", 1).await?);
     assert_eq!(site.revisions("calm").await?, ["deployed"]);
     Ok(steps)
+}
+
+/// Waits until that many requests are answered, and the log, which lags behind the record, has the step that did it.
+async fn steps_until_answered(host: &impl Host, name: &str, requests: u64) -> Result<Vec<StepLog>> {
+    let record = wait_for_record(host, name, |record| record.answered == requests).await?;
+    let logged = || async {
+        let steps = host.steps(name).await?;
+        ensure!(steps.iter().any(|step| step.span.id == record.step.as_str()), "the last step is not in the log");
+        Ok(steps)
+    };
+    eventually("the log", logged).await
 }
 
 fn assert_no_overlap(steps: &[StepLog]) {

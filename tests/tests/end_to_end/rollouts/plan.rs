@@ -260,7 +260,8 @@ async fn a_plan_fails_for_what_no_dependency_could_mend() -> Result<()> {
     fleet
         .write("addons.yaml", &file("{}", "    dependsOn: [db]\n  db: {chart: ./charts/db, namespace: NAMESPACE}\n"))?;
     for (path, content, code, said) in [
-        ("templates/a.yaml", "{apiVersion: example.com/v1, kind: Issuer, metadata: {name: a}}", 0, "its CRD does not"),
+        // CRDs outlive a test on the shared clusters, so this is a kind that no test defines.
+        ("templates/a.yaml", "{apiVersion: example.com/v1, kind: Absent, metadata: {name: a}}", 0, "its CRD does not"),
         ("templates/a.yaml", "{{ fail \"no db\" }}", 0, "before db is installed"),
         ("templates/a.yaml", "{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: a}}", 1, "would refuse"),
         ("templates/a.yaml", "{{ if }}", 1, "would stall"),
