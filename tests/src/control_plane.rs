@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -39,18 +38,11 @@ pub enum Crds {
 
 impl Crds {
     /// The folder with the original project's `crds/` and `samples/`.
-    pub fn upstream(reconciler: &str) -> Option<PathBuf> {
-        Some(PathBuf::from(std::env::var_os("PODLESS_UPSTREAM").filter(|folder| !folder.is_empty())?).join(reconciler))
-    }
-
-    /// If not, it says that `test` is skipped.
-    pub fn available(self, test: &str) -> bool {
-        let missing = matches!(self, Self::Original(reconciler) if Self::upstream(reconciler).is_none());
-        if missing {
-            // Written directly, because the test runner hides what a passing test prints.
-            let _ = writeln!(std::io::stderr(), "skipped {test} on the original CRDs: PODLESS_UPSTREAM is not set");
-        }
-        !missing
+    ///
+    /// A test that fails without it must be in a module `original_crds`, or have a name that ends in `_upstream`.
+    /// `cargo xtask test` leaves those out if there is no such folder.
+    pub fn upstream(reconciler: &str) -> Result<PathBuf> {
+        Ok(xtask::upstream().context("PODLESS_UPSTREAM is not set")?.join(reconciler))
     }
 
     /// Runs a scenario on its group's control plane with these CRDs. The group `""` has the
@@ -58,12 +50,8 @@ impl Crds {
     pub fn run(
         self,
         group: &'static str,
-        test: &str,
         scenario: fn(&'static ControlPlane) -> LocalBoxFuture<'static, Result<()>>,
     ) -> Result<()> {
-        if !self.available(test) {
-            return Ok(());
-        }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async { scenario(ControlPlane::shared_in(group, &[self]).await?).await })
     }
@@ -114,7 +102,7 @@ impl ControlPlane {
         for crds in crds {
             install(&kubeconfig, *crds).await?;
         }
-        let mut manager = tool("kube-controller-manager")?;
+        let mut manager = server("kube-controller-manager")?;
         manager.current_dir(&folder).args([
             "--kubeconfig=kubeconfig",
             "--leader-elect=false",
@@ -205,9 +193,19 @@ impl ControlPlane {
     }
 }
 
+/// A program of the control plane. Tests start dozens, so each trades some memory for less garbage collection.
+fn server(program: &str) -> Result<Command> {
+    let mut server = tool(program)?;
+    // The benchmark measures them as they are shipped.
+    if std::env::var_os("PODLESS_PROGRAMS").is_none() {
+        server.envs([("GOGC", "300"), ("GOMAXPROCS", "1")]);
+    }
+    Ok(server)
+}
+
 fn start_etcd(folder: &Path) -> Result<(Daemon, String)> {
     let (clients, peers) = (format!("http://127.0.0.1:{}", free_port()?), format!("http://127.0.0.1:{}", free_port()?));
-    let mut etcd = tool("etcd")?;
+    let mut etcd = server("etcd")?;
     etcd.current_dir(folder).args([
         "--data-dir=etcd",
         "--unsafe-no-fsync",
@@ -262,7 +260,7 @@ impl ApiServer {
 
     async fn start(&self) -> Result<Daemon> {
         let Self { folder, etcd, port, audited, flags } = self;
-        let mut server = tool("kube-apiserver")?;
+        let mut server = server("kube-apiserver")?;
         server.current_dir(folder).args([format!("--etcd-servers={etcd}"), format!("--secure-port={port}")]).args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -308,9 +306,7 @@ async fn install(kubeconfig: &Path, crds: Crds) -> Result<()> {
     apply.args(["apply", "--server-side", "-f"]);
     match crds {
         Crds::Ours(reconciler) => apply.arg("-").feed(&podless()?.args(["crds", reconciler]).read().await?).await?,
-        Crds::Original(reconciler) => {
-            apply.arg(Crds::upstream(reconciler).context("PODLESS_UPSTREAM is not set")?.join("crds")).read().await?
-        }
+        Crds::Original(reconciler) => apply.arg(Crds::upstream(reconciler)?.join("crds")).read().await?,
     };
     // `kubectl wait` fails outright on a CRD that has no conditions yet.
     let established = || async {

@@ -34,7 +34,7 @@ pub async fn shard(number: usize) -> Result<&'static ControlPlane> {
 
 /// A control plane with Hive's own CRDs if they are at hand, and otherwise with two that take any field.
 pub async fn start_shard() -> Result<ControlPlane> {
-    if Crds::upstream("hive").is_some() {
+    if Crds::upstream("hive").is_ok() {
         return ControlPlane::start(&[Crds::Original("hive")]).await;
     }
     let plane = ControlPlane::start(&[]).await?;

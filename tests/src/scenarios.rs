@@ -6,9 +6,9 @@
 /// Makes a test of each scenario, on our CRDs. The list gets a control plane of its own.
 #[macro_export]
 macro_rules! on_our_crds {
-    ($reconciler:literal: $($scenario:ident),+ $(,)?) => {
+    ($reconciler:literal: $($(#[$attribute:meta])? $scenario:ident),+ $(,)?) => {
         mod our_crds {
-            $($crate::scenario!($scenario, module_path!(), $crate::Crds::Ours($reconciler));)+
+            $($crate::scenario!($(#[$attribute])? $scenario, module_path!(), $crate::Crds::Ours($reconciler));)+
         }
     };
 }
@@ -41,7 +41,7 @@ macro_rules! scenario {
         #[test]
         $(#[$attribute])?
         fn $scenario() -> $crate::Result<()> {
-            $crds.run($group, stringify!($scenario), |plane| Box::pin(super::$scenario(plane)))
+            $crds.run($group, |plane| Box::pin(super::$scenario(plane)))
         }
     };
 }

@@ -67,10 +67,7 @@ impl Program {
 
     fn command(&self, full: bool) -> Command {
         let mut command = Command::new(&self.path);
-        command.current_dir(&self.folder);
-        if full {
-            ask_for_all(&mut command);
-        }
+        choose_tests(command.current_dir(&self.folder), full);
         command
     }
 
@@ -101,10 +98,7 @@ fn build() -> io::Result<Vec<Program>> {
 /// Runs `cargo test ARGUMENTS`, without lanes.
 pub fn run_some(arguments: &[String], full: bool) -> io::Result<()> {
     let mut test = test();
-    test.args(arguments);
-    if full {
-        ask_for_all(test.args((!arguments.contains(&"--".into())).then_some("--")));
-    }
+    choose_tests(test.args(arguments).args((!arguments.contains(&"--".into())).then_some("--")), full);
     run(&mut test)
 }
 
@@ -114,7 +108,12 @@ pub fn test() -> Command {
     test
 }
 
-/// Has the tests do what CI has no time for.
-fn ask_for_all(test: &mut Command) {
-    test.args(["--include-ignored", "--show-output"]).env("PODLESS_FULL", "1");
+/// With `full`, the tests also do what CI has no time for.
+fn choose_tests(test: &mut Command, full: bool) {
+    if full {
+        test.args(["--include-ignored", "--show-output"]).env("PODLESS_FULL", "1");
+    }
+    if xtask::upstream().is_none() {
+        test.args(["--skip", "original_crds::", "--skip", "_upstream"]);
+    }
 }

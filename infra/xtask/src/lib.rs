@@ -107,6 +107,11 @@ pub fn cache() -> io::Result<PathBuf> {
     std::path::absolute(folder.ok_or_else(|| io::Error::other("there is no home folder; set PODLESS_CACHE"))?)
 }
 
+/// `PODLESS_UPSTREAM`: a folder with the original projects' CRDs and samples.
+pub fn upstream() -> Option<PathBuf> {
+    env::var_os("PODLESS_UPSTREAM").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
 /// The root of the checkout. It is found at run time, since several checkouts may share one build cache.
 pub fn workspace() -> io::Result<PathBuf> {
     let here = env::current_dir()?;

@@ -71,7 +71,11 @@ fn test(arguments: &[String]) -> io::Result<()> {
     prepare()?;
     let (full, arguments) =
         arguments.strip_prefix(&["--full".to_owned()]).map_or((false, arguments), |rest| (true, rest));
-    if arguments.is_empty() { lanes::run_all(full) } else { lanes::run_some(arguments, full) }
+    let result = if arguments.is_empty() { lanes::run_all(full) } else { lanes::run_some(arguments, full) };
+    if xtask::upstream().is_none() {
+        eprintln!("PODLESS_UPSTREAM is not set, so the tests that need the original projects' files did not run.");
+    }
+    result
 }
 
 fn lint() -> io::Result<()> {

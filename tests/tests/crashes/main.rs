@@ -1,6 +1,7 @@
 //! Fails each reconciler at every one of its writes, and edits its objects at random, on a real API server.
 //!
-//! A run tries a seeded share of the crash points. `PODLESS_FULL=1` tries them all, and `PODLESS_SEED=N` another share.
+//! A run tries a seeded share of the crash points. `PODLESS_SEED=N` tries another share.
+//! `PODLESS_FULL=1` tries them all, and the random edits.
 
 use std::fmt::Debug;
 
@@ -78,7 +79,7 @@ fn leak(plane: ControlPlane) -> &'static ControlPlane {
 
 async fn test<S: Story>(name: &str, stage: &'static S::Stage) -> Result<()> {
     Box::pin(explore::<S>(name, stage)).await?;
-    let sequences = (0..if is_full() { 10 } else { 1 }).map(|number| seed() * 100 + number);
+    let sequences = (0..if is_full() { 10 } else { 0 }).map(|number| seed() * 100 + number);
     all::<S, _>(sequences, async |seed| Box::pin(edit_at_random::<S>(stage, seed)).await).await
 }
 
@@ -115,7 +116,7 @@ async fn explore<S: Story>(name: &str, stage: &'static S::Stage) -> Result<()> {
         .collect();
     if !is_full() {
         fastrand::Rng::with_seed(seed()).shuffle(&mut points);
-        points.truncate(3);
+        points.truncate(2);
     }
     let sprung = std::cell::Cell::new(0);
     let run = async |point| {

@@ -20,6 +20,7 @@ use crate::{Rig, Story, Wish};
 const NAMESPACE: &str = "shop";
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn scenario_10_rollouts() -> Result<()> {
     let plane = crate::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
     for namespace in [NAMESPACE, "eksa-packages-c"] {

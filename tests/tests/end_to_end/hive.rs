@@ -14,6 +14,7 @@ use podless_testbed::{
 use serde_json::{Value, json};
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn two_shards_on_the_emulated_stack_and_no_secret_anywhere() -> Result<()> {
     let prefix = format!("podless/{}/", Stack::NAME);
     let (shards, documents) =

@@ -35,6 +35,7 @@ async fn wave(stack: &Stack, site: &Site, images: &[&str]) -> Result<()> {
 
 /// No sweep runs, and so no scan after the first: only changes and timers can move anything.
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn a_graph_is_provisioned_in_order_expires_by_timer_and_is_torn_down_in_reverse() -> Result<()> {
     let _turn = TURN.lock().await;
     let (stack, plane) =
@@ -73,6 +74,7 @@ async fn a_graph_is_provisioned_in_order_expires_by_timer_and_is_torn_down_in_re
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn twenty_requirements_race_for_a_pool_of_five() -> Result<()> {
     let _turn = TURN.lock().await;
     let plane = ControlPlane::start(&[Crds::Ours("operations")]).await?;

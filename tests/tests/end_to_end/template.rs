@@ -21,6 +21,7 @@ const LEAN: &[(&str, &str)] = &[
 ];
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn a_stack_is_deployed_with_some_reconcilers_and_updated_with_more() -> Result<()> {
     let stack = Stack::deploy(LEAN).await?;
     assert_eq!(functions(&stack).await?, ["ingest", "packages", "register", "rollouts", "sweep", "upgrades"]);

@@ -73,6 +73,7 @@ async fn pull_secrets_are_looked_after_on_eks_anywhere_only() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn scenario_17_upkeep_copies_the_aws_secret_to_workload_clusters_only() -> Result<()> {
     let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
     let (bench, own) = (hub(&plane).await?, Bench::named(&plane, "mgmt", &[], &[]).await?);
@@ -101,6 +102,7 @@ async fn scenario_17_upkeep_copies_the_aws_secret_to_workload_clusters_only() ->
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn a_private_mirror_needs_its_ca_and_its_login() -> Result<()> {
     const LOGIN: &str = "puller:s3cr3t-pa55";
     let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;

@@ -21,12 +21,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{Bench, fits, web};
 
-pub fn samples(test: &str) -> Option<PathBuf> {
-    Crds::Original("packages")
-        .available(test)
-        .then(|| Crds::upstream("packages"))
-        .flatten()
-        .map(|folder| folder.join("samples"))
+pub fn samples() -> Result<PathBuf> {
+    Ok(Crds::upstream("packages")?.join("samples"))
 }
 
 async fn state_of(bench: &Bench<'_>, bundle: &PackageBundle) -> Result<Option<BundleState>> {
@@ -64,9 +60,9 @@ pub async fn scenario_18_a_bundle_has_one_of_four_states(plane: &ControlPlane) -
 }
 
 #[tokio::test]
-async fn scenario_20_the_real_bundles_verify_and_edited_ones_do_not() -> Result<()> {
+async fn scenario_20_edits_break_the_signatures_of_real_bundles_from_upstream() -> Result<()> {
     type Edit = fn(&mut PackageBundle);
-    let Some(samples) = samples("scenario_20") else { return Ok(()) };
+    let samples = samples()?;
     let read = |name: &str| std::fs::read_to_string(samples.join(name));
     for (name, key_file, relocatable) in
         [("v1-21-1001", "public-key-test.txt", false), ("v1-24-116", "public-key-release.txt", true)]
@@ -140,9 +136,9 @@ async fn with_real_bundle<'a>(
     Ok(bench)
 }
 
-pub async fn scenario_21_a_package_must_fit_the_bundles_schema(plane: &ControlPlane) -> Result<()> {
+pub async fn scenario_21_a_package_must_fit_the_schema_of_a_bundle_from_upstream(plane: &ControlPlane) -> Result<()> {
     const NAME: &str = "my-hello-eks-anywhere";
-    let Some(samples) = samples("scenario_21") else { return Ok(()) };
+    let samples = samples()?;
     let bench = with_real_bundle(plane, "cluster01", &samples, "v1-21-1001", "public-key-test.txt").await?;
     let denied = async |reason: &str| {
         assert!(bench.step(NAME).await?.next.is_err());
@@ -166,8 +162,8 @@ pub async fn scenario_21_a_package_must_fit_the_bundles_schema(plane: &ControlPl
     denied(&format!("package {NAME} targetNamespace is immutable")).await
 }
 
-pub async fn every_schema_of_a_real_release_bundle_can_be_used(plane: &ControlPlane) -> Result<()> {
-    let Some(samples) = samples("every_schema_of_a_real_release_bundle_can_be_used") else { return Ok(()) };
+pub async fn every_schema_can_be_used_in_a_release_bundle_from_upstream(plane: &ControlPlane) -> Result<()> {
+    let samples = samples()?;
     let bench = with_real_bundle(plane, "release", &samples, "v1-24-116", "public-key-release.txt").await?;
     for entry in bundle::parse(&std::fs::read(samples.join("bundle-v1-24-116.yaml"))?)?.spec.packages {
         bench.site.apply(&entry.name, json!({})).await?;

@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 const CRDS: &[Crds] = &[Crds::Ours("packages")];
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn the_function_keeps_to_its_calls() -> Result<()> {
     let (plane, stack) = tokio::try_join!(ControlPlane::start(CRDS), Stack::deploy(Stack::QUICK))?;
     let site = Site::new(&plane, "c1", &[Chart::new("web", "1.0.0").needs("db"), Chart::new("db", "1.0.0")]).await?;
@@ -95,6 +96,7 @@ async fn no_function_calls_aws_before_its_first_poll() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn an_idle_scan_grows_only_by_paging() -> Result<()> {
     let plane = ControlPlane::start(CRDS).await?;
     let stepper = Stepper::new(Packages::new("no-helm".into()), &plane, "c1", &[]).await?;

@@ -20,11 +20,8 @@ fn fields(schema: &Value, path: &str, found: &mut Vec<String>) {
 }
 
 #[test]
-fn our_crds_have_every_field_of_the_originals() -> Result<()> {
-    let Some(upstream) = Crds::upstream("packages") else {
-        Crds::Original("packages").available("our_crds_have_every_field_of_the_originals");
-        return Ok(());
-    };
+fn our_crds_have_every_field_of_those_upstream() -> Result<()> {
+    let upstream = Crds::upstream("packages")?;
     for crd in Packages::new("helm".into()).crds() {
         let file = upstream.join(format!("crds/{}_{}.yaml", crd.spec.group, crd.spec.names.plural));
         let [ours, theirs] =

@@ -141,8 +141,12 @@ pub async fn scenario_19_the_artifact_is_its_first_layer_as_plain_yaml(plane: &C
         bench.sync().await?;
         expect(&bench, ControllerState::Disconnected, detail).await?;
     }
+    Ok(())
+}
 
-    let Some(samples) = samples("scenario_19") else { return Ok(()) };
+#[tokio::test]
+async fn scenario_19_a_real_artifact_is_pulled_from_upstream() -> Result<()> {
+    let samples = samples()?;
     let read = |name| std::fs::read(samples.join(name));
     let server = serving(read("bundle-v1-24-116.oci-manifest.json")?, read("bundle-v1-24-116.yaml")?).await;
     let address = Address::parse(&server.address().to_string(), "bundles")?;

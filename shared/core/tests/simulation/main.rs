@@ -17,7 +17,7 @@ fn number(variable: &str) -> Option<u64> {
 
 #[test]
 fn no_overlap_no_lost_wake_and_no_multiplied_timer() -> Result<(), Box<dyn std::error::Error>> {
-    let count = if std::env::var_os("PODLESS_FULL").is_some() { 100_000 } else { 2_000 };
+    let count = if std::env::var_os("PODLESS_FULL").is_some() { 100_000 } else { 1_000 };
     let seeds = number("PODLESS_SEED").map_or(0..count, |seed| seed..seed + 1);
     let (next, steps) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
     // The engine's own timeouts need one. It is never driven, so they never fire, and the host kills what is late.

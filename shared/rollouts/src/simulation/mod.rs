@@ -84,7 +84,7 @@ fn scenario_10_a_kill_at_any_write_ends_as_the_clean_run_does() {
         };
         let (clean, writes) = run(None);
         assert!(writes > 40 && !clean.contains("Halted") && !clean.contains("bad"), "{name}: {writes} {clean}");
-        for write in (1..=writes).step_by(if is_full() { 1 } else { 7 }) {
+        for write in (1..=writes).step_by(if is_full() { 1 } else { 17 }) {
             for after in [false, true] {
                 assert_eq!(run(Some((write, after))).0, clean, "{name}, killed at write {write}, after it: {after}");
             }
@@ -153,7 +153,8 @@ fn cost(size: usize, addons: usize, at_once: AtOnce) -> (usize, usize) {
 #[test]
 fn ten_times_the_clusters_make_at_most_eleven_times_the_calls_and_none_once_complete() {
     for at_once in [AtOnce::Clusters(10), AtOnce::Percent(5)].into_iter().take(1 + usize::from(is_full())) {
-        let [(small, _), (large, _)] = [100, 1_000].map(|size| cost(size, 1, at_once));
+        let sizes = if is_full() { [100, 1_000] } else { [20, 200] };
+        let [(small, _), (large, _)] = sizes.map(|size| cost(size, 1, at_once));
         assert!(large <= 11 * small, "{small} and {large} calls");
     }
 }

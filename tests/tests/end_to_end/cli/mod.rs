@@ -86,6 +86,7 @@ async fn with_a_state_folder() -> Result<()> {
 
 /// The stack has the example reconciler too, which saves deploying another.
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn with_a_stack() -> Result<()> {
     let folder = scratch("generated")?;
     program("podless-quotas")?.arg("generate").arg(&folder).read().await?;

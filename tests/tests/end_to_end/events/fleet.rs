@@ -11,6 +11,7 @@ const AUDITED: &str = "audited";
 const FORWARDED: &str = "forwarded";
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn each_source_leads_to_installs_and_an_outage_stays_in_its_cluster() -> Result<()> {
     let crds = [Crds::Ours("packages")];
     let (stack, audited, forwarded) =

@@ -126,6 +126,7 @@ async fn the_manual_leads_from_a_list_of_charts_to_installed_ones() -> Result<()
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn build_sign_push_and_verify_one_at_a_time_against_a_private_registry() -> Result<()> {
     let (plane, registry, folder) = (super::embedded::turn().await?, Registry::start().await?, scratch("catalogue")?);
     let gate = Gate::start(&registry, &plane, "pusher:pass").await?;

@@ -24,6 +24,7 @@ struct World {
 
 /// One story, since each part takes up where the last one left the object.
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn the_sync_runs_on_timers_and_survives_cold_starts_and_kills() -> Result<()> {
     let crds = [Crds::Ours("upgrades"), Crds::Ours("charts")];
     let (stack, plane) = tokio::try_join!(Stack::deploy(Stack::QUICK), ControlPlane::start(&crds))?;

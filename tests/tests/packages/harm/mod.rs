@@ -71,7 +71,7 @@ podless_testbed::on_our_crds!("packages":
     i4_a_rollback_by_hand_outlives_the_state,
     i7_a_large_config_gets_a_status,
     objects_stay_where_the_original_controller_put_them,
-    random_sequences_lose_and_leak_nothing,
+    #[ignore = "runs with --full"] random_sequences_lose_and_leak_nothing,
 );
 
 const CLAIM: &str = "{{ if .Values.persistence }}

@@ -28,6 +28,7 @@ async fn deliver_twice(stepper: &Stepper, mut messages: Vec<Message>) -> Result<
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn fifty_deletions_with_every_message_doubled_leave_the_right_count() -> Result<()> {
     let bench = Bench::new().await?;
     let names: Vec<_> = (0..53).map(|number| format!("chart-{number:02}")).collect();

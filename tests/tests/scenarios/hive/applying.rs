@@ -154,10 +154,9 @@ async fn scenario_15_a_new_client_secret_changes_only_its_secret() -> Result<()>
 }
 
 #[tokio::test]
-async fn every_write_passes_strict_validation_against_hives_crds() -> Result<()> {
-    if !Crds::Original("hive").available("every_write_passes_strict_validation_against_hives_crds") {
-        return Ok(());
-    }
+async fn every_write_passes_strict_validation_against_the_crds_from_upstream() -> Result<()> {
+    // Without that folder, the shard has CRDs that take any field.
+    Crds::upstream("hive")?;
     for (mode, workload) in [("Adopt", false), ("Adopt", true), ("Install", false), ("Install", true)] {
         let mut bench = Bench::new(mode).await?;
         if workload {

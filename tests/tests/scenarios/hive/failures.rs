@@ -16,9 +16,8 @@ async fn classified(reason: &str, logs: &[&str]) -> Result<TerminalError> {
     Ok(error)
 }
 
-fn sample(test: &str, name: &str) -> Result<Option<String>> {
-    let folder = Crds::Original("hive").available(test).then(|| Crds::upstream("hive")).flatten();
-    Ok(folder.map(|folder| std::fs::read_to_string(folder.join("samples").join(name))).transpose()?)
+fn sample(name: &str) -> Result<String> {
+    Ok(std::fs::read_to_string(Crds::upstream("hive")?.join("samples").join(name))?)
 }
 
 #[tokio::test]
@@ -34,8 +33,8 @@ async fn scenario_04_an_unknown_failure_is_an_internal_error() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_05_a_policy_denial_names_its_targets() -> Result<()> {
-    let Some(log) = sample("scenario_05", "policy-denied.log")? else { return Ok(()) };
+async fn scenario_05_a_policy_denial_names_its_targets_in_a_log_from_upstream() -> Result<()> {
+    let log = sample("policy-denied.log")?;
     for reason in ["AzureRequestDisallowedByPolicy", "UnknownError"] {
         let error = classified(reason, &[&log]).await?;
         assert_eq!(
@@ -51,8 +50,8 @@ async fn scenario_05_a_policy_denial_names_its_targets() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_06_a_provisioning_timeout_is_found_inside_a_string() -> Result<()> {
-    let Some(log) = sample("scenario_06", "os-provisioning-timeout.log")? else { return Ok(()) };
+async fn scenario_06_a_provisioning_timeout_is_found_inside_a_string_from_upstream() -> Result<()> {
+    let log = sample("os-provisioning-timeout.log")?;
     let error = classified("UnknownError", &[&log]).await?;
     assert_eq!(error.reason, "AzureOSProvisioningTimedOut");
     assert!(matches!(&*error.details, [only] if only.code.as_deref() == Some("Conflict") && only.target.is_none()));

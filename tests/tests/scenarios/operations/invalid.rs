@@ -1,3 +1,4 @@
+use anyhow::Context;
 use podless_core::{Next, util::yaml};
 use podless_operations::api::{
     AppDeploymentPhase, AppDeploymentSpec as App, CacheSpec, OperationSpec as Op, RequirementSpec, Spec,
@@ -82,7 +83,7 @@ impl Bench {
 }
 
 fn sample(name: &str) -> Result<Option<Value>> {
-    let Some(upstream) = Crds::upstream("operations") else { return Ok(None) };
+    let Ok(upstream) = Crds::upstream("operations") else { return Ok(None) };
     Ok(Some(yaml::parse(&std::fs::read_to_string(upstream.join(format!("samples/{name}.yaml")))?)?))
 }
 
@@ -112,13 +113,10 @@ pub async fn an_invalid_object_gets_one_event_and_can_be_deleted(plane: &Control
     Ok(())
 }
 
-pub async fn the_original_samples_are_accepted(plane: &ControlPlane) -> Result<()> {
-    if !Crds::Original("operations").available("the_original_samples_are_accepted") {
-        return Ok(());
-    }
+pub async fn samples_are_accepted_as_they_come_from_upstream(plane: &ControlPlane) -> Result<()> {
     let (bench, mut names) = (Bench::new(plane).await?, Vec::new());
     for name in ["operation-two-apps", "requirement-uncached", "requirement-cached"] {
-        names.push(bench.create_from(plane, sample(name)?.unwrap_or_default()).await?);
+        names.push(bench.create_from(plane, sample(name)?.context("PODLESS_UPSTREAM is not set")?).await?);
     }
     let done = async || {
         bench.is_reconciled(&names[0]).await?;

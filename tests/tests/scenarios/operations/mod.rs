@@ -70,7 +70,7 @@ podless_testbed::on_both_crds!("operations":
     #[always] j5_what_the_original_provisioned_is_taken_as_it_stands,
     k4_a_requirement_is_not_ready_while_an_application_is_not,
     #[always] a_settled_object_writes_nothing_whatever_its_crd_drops,
-    #[always] the_original_samples_are_accepted,
+    #[always] samples_are_accepted_as_they_come_from_upstream,
 );
 
 /// What the Job controller says of a Job that has failed.

@@ -53,7 +53,7 @@ podless_testbed::on_both_crds!("upgrades":
     j12_a_spec_that_admission_refuses_replaces_nothing,
     j12_a_saved_spec_gives_way_to_what_the_provider_says_now,
     beside_the_operator_neither_replaces_the_others_object,
-    #[always] the_original_samples_work,
+    #[always] samples_work_as_they_come_from_upstream,
 );
 
 /// An operator namespace of its own, and an engine that steps only when told to.

@@ -11,13 +11,10 @@ use serde_json::{Value, json};
 use super::{Bench, wakes_in};
 
 fn original(file: &str) -> Result<String> {
-    Ok(std::fs::read_to_string(Crds::upstream("upgrades").context("PODLESS_UPSTREAM is not set")?.join(file))?)
+    Ok(std::fs::read_to_string(Crds::upstream("upgrades")?.join(file))?)
 }
 
-pub async fn the_original_samples_work(plane: &ControlPlane) -> Result<()> {
-    if !Crds::Original("upgrades").available("the_original_samples_work") {
-        return Ok(());
-    }
+pub async fn samples_work_as_they_come_from_upstream(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::unconfigured(plane, &[]).await?;
     let site = &bench.site;
     let config = |file| {
@@ -58,11 +55,8 @@ fn rules(schema: &Value) -> Value {
 }
 
 #[test]
-fn our_one_crd_has_the_rules_of_the_original() -> Result<()> {
+fn our_one_crd_has_the_rules_of_the_one_upstream() -> Result<()> {
     let [ours] = &*Upgrades::default().crds() else { anyhow::bail!("ClusterVersion's CRD is not ours to install") };
-    if !Crds::Original("upgrades").available("our_one_crd_has_the_rules_of_the_original") {
-        return Ok(());
-    }
     let theirs: Value = yaml::parse(&original("crds/upgrade.managed.openshift.io_upgradeconfigs.yaml")?)?;
     for part in ["spec", "status"] {
         let of = |crd: &Value| rules(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part]);
