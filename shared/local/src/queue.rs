@@ -195,7 +195,9 @@ mod tests {
 
             let mut judged = queue.is_echo(&heard, "7").boxed();
             assert_eq!((&mut judged).now_or_never(), None);
-            answer.into_iter().for_each(|version| queue.expect_echo(version));
+            if let Some(version) = answer {
+                queue.expect_echo(version);
+            }
             drop(writing);
             assert_eq!(judged.now_or_never(), Some(is_echo), "{answer:?}");
         }

@@ -37,7 +37,10 @@ pub fn watch_others<'a>(
     let news = move |(message, version): (Message, String)| async move {
         (!queue.is_echo(&message, &version).await).then_some(message)
     };
-    versioned(connection, cluster, reconciler, watches).map(news).buffered(MAX_HELD).filter_map(std::future::ready)
+    versioned(connection, cluster, reconciler, watches)
+        .map(news)
+        .buffer_unordered(MAX_HELD)
+        .filter_map(std::future::ready)
 }
 
 /// A change comes with the object's new version; anything else with an empty one.
