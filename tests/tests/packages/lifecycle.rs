@@ -76,7 +76,7 @@ pub async fn dependants_are_uninstalled_first_even_with_the_bundle_gone(plane: &
         bench.expect_report("db", condition, &["Package/web: it needs this Package"]).await?;
     }
     bench.site.delete("web").await?;
-    assert_eq!(bench.step("db").await?.next, Ok(Next::Settled));
+    assert_eq!(bench.step("db").await?.next, Ok(Next::After(std::time::Duration::from_mins(5))));
     assert_eq!(bench.site.releases().await?, ["db", "web"]);
 
     let gone = bench.settle("web").await?;

@@ -98,7 +98,7 @@ impl<'a> Actor<'a, '_> {
         // A dependency that became ready just before this write woke nobody, so the neighbours are read again.
         if self.reporter.package.state() != waiting.state.as_ref() {
             self.reporter.save(self.observer.desired, waiting).await?;
-            self.observer.cache.neighbours = Neighbours::default();
+            self.observer.cache.neighbours = Neighbours::after(&self.reporter.package);
         }
         Ok(())
     }
@@ -120,6 +120,7 @@ impl<'a> Actor<'a, '_> {
         });
         if !is_saved {
             self.reporter.save(desired, &Outcome::waiting(Some(state), reason, String::new(), Next::Now)).await?;
+            self.observer.cache.neighbours = Neighbours::after(&self.reporter.package);
         }
         Ok(())
     }

@@ -13,6 +13,8 @@ use crate::{
 const OBSTACLES_LISTED: usize = 5;
 /// How long a deleted Package waits for its objects to go before it is stalled.
 const DELETION_TIMEOUT: Duration = Duration::from_mins(5);
+/// A dependant that has gone wakes the Package through the API server's cache. This is for when that lags.
+const DEPENDANTS_DELAY: Duration = Duration::from_mins(5);
 
 /// The `reason` of conditions and Events. People match on these, so they are part of the API.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -189,7 +191,8 @@ impl Outcome {
     pub fn still_needed(by: Vec<Obstacle>, staying: bool) -> Self {
         let names: Vec<_> = by.iter().map(|dependant| dependant.object.name.as_str()).collect();
         let remedy = staying.then_some("Delete the Packages that need it, or set its spec.deletionPolicy to Orphan.");
-        Self::blocked(Reason::StillNeeded, format!("{DEPENDANTS}{}", names.join(", ")), by, remedy)
+        let blocked = Self::blocked(Reason::StillNeeded, format!("{DEPENDANTS}{}", names.join(", ")), by, remedy);
+        if staying { blocked } else { Self { then: Then::Next(Next::After(DEPENDANTS_DELAY)), ..blocked } }
     }
 
     /// A wait with a remedy needs a person, so it counts as a failure. It stalls only after a few retries, which gives

@@ -41,7 +41,7 @@ async fn waiting(
         return Ok(Vec::new());
     }
     // A Package reads its neighbours again after it has saved a waiting state, so one that is not in such a state yet
-    // will see this change by itself. One that is gone has no version, and a scan makes up for a cache that lags.
+    // will see this change by itself. One that is gone has no version, and a timer makes up for a cache that lags.
     let version = changed.as_ref().and_then(Package::resource_version);
     let freshness = version.as_deref().map_or(Freshness::Cached, Freshness::Since);
     let (namespace, others) = (&object.namespace, ("status.state", &["", "installing", "installed", "updating"][..]));

@@ -21,6 +21,7 @@ podless_testbed::on_our_crds!("packages":
     a_missing_or_bad_source_is_named,
     a_secret_value_is_nowhere_after_a_failed_render_that_quotes_it,
     depends_on_waits_and_creates_nothing,
+    nothing_is_installed_on_a_dependency_that_is_deleted_just_then,
     a_cycle_is_reported_and_can_be_deleted,
     a_package_is_ready_only_once_its_workloads_are,
     a_hook_that_cannot_run_is_named_and_can_be_switched_off,

@@ -1,4 +1,5 @@
-use kube::api::ListParams;
+use anyhow::Context;
+use kube::{ResourceExt, api::ListParams};
 use podless_core::{Condition, Next};
 use podless_packages::api::State;
 use podless_testbed::{ControlPlane, Result};
@@ -32,6 +33,33 @@ pub async fn depends_on_waits_and_creates_nothing(plane: &ControlPlane) -> Resul
     bench.install("app", json!({"packageName": "web"})).await?;
     assert_eq!(bench.step("web").await?.next, Ok(Next::Gone));
     assert_eq!((bench.site.releases().await?, bench.site.revisions("app").await?.len()), (vec!["app".into()], 1));
+    Ok(())
+}
+
+pub async fn nothing_is_installed_on_a_dependency_that_is_deleted_just_then(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::installed(plane, json!({})).await?;
+    bench.site.apply("app", after("web")).await?;
+    let mut delete = plane.kubectl()?;
+    delete.args(["delete", "package", "web", "--wait=false", "-n", &bench.site.namespace]);
+    // The step has seen `web` ready, and has yet to say that it installs.
+    bench.stepper.proxy.spoil(move |call| {
+        if call.is_write() && call.path.ends_with("/app/status") {
+            assert!(delete.output().is_ok_and(|deleted| deleted.status.success()));
+        }
+        None
+    });
+    bench.step("app").await?;
+    bench.expect("app", &State::InstallingDependencies, "Waiting for dependencies: web").await?;
+    assert_eq!(bench.site.releases().await?, ["web"]);
+
+    // A list as old as the deletion could miss a dependant that had begun to install.
+    let deleted: u64 = bench.site.packages().get("web").await?.resource_version().context("no version")?.parse()?;
+    bench.stepper.proxy.take_calls();
+    assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
+    let calls = bench.stepper.proxy.take_calls();
+    let list = calls.iter().find(|call| call.path.ends_with("/packages")).context("no list")?;
+    let version = list.query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")).context("no version")?;
+    assert!(version.parse::<u64>()? > deleted, "{list:?}");
     Ok(())
 }
 

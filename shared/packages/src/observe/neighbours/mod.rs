@@ -52,12 +52,21 @@ pub struct Neighbours {
     all: Option<Vec<Package>>,
     /// Those that the Package's `dependsOn` names, if no others matter.
     named: Option<Vec<Package>>,
+    /// The Package's version, if this step has written its state.
+    saved: Option<String>,
 }
 
 impl Neighbours {
     /// For a plan, which puts the Packages in order by itself.
     pub fn none() -> Self {
-        Self { all: Some(Vec::new()), named: None }
+        Self { all: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// Nothing read yet, and what is read next is no older than this version of the Package.
+    ///
+    /// Each Package saves its state and then reads the others, so of two that act at once, one sees the other.
+    pub fn after(saved: &Package) -> Self {
+        Self { saved: saved.resource_version(), ..Self::default() }
     }
 }
 
@@ -68,7 +77,7 @@ impl Observer<'_> {
             return Ok(Dependencies::default());
         }
         let (acyclic, is_unread) =
-            (self.cache.acyclic.clone(), matches!(self.cache.neighbours, Neighbours { all: None, named: None }));
+            (self.cache.acyclic.clone(), matches!(self.cache.neighbours, Neighbours { all: None, named: None, .. }));
         if is_unread && needed.is_empty() && acyclic.known().contains(&generation(package)) {
             let named = self.by_name(package.spec.depends_on.iter().map(|it| it.name.as_str()).collect()).await;
             self.cache.neighbours.named = named.filter(|it| !it.iter().chain([package]).any(Package::reports_cycle));
@@ -94,8 +103,9 @@ impl Observer<'_> {
             if let Some(leaving) = self.still_leaving(awaited).await {
                 return Ok(leaving);
             }
-            // A list from after the deletion will do: no Package starts to need one that is deleted.
-            let (namespace, version) = (package.namespace().unwrap_or_default(), package.resource_version());
+            // The cache will do once it has this Package's state: one that begins to install later sees the deletion.
+            let version = self.cache.neighbours.saved.clone().or(package.resource_version());
+            let namespace = package.namespace().unwrap_or_default();
             let freshness = version.as_deref().map_or(Freshness::Latest, Freshness::Since);
             let all = self.hub.list_labelled(&namespace, &[], freshness).await.map_err(DependencyError::Listing)?;
             let names: Vec<_> = order::dependants(package, &all).into_iter().map(ResourceExt::name_any).collect();
