@@ -34,14 +34,10 @@ pub fn run_all(full: bool) -> io::Result<()> {
     let passed: Vec<_> = thread::scope(|scope| {
         let lanes: Vec<_> = lanes.map(|filters| scope.spawn(move || end_to_end.run_held(filters, full))).collect();
         let mut results: Vec<_> = computing.iter().map(|program| program.run(full)).collect();
-        eprintln!("Waiting for the end-to-end tests");
-        for lane in lanes {
-            let (output, result) = lane.join().map_err(|_| io::Error::other("a lane panicked"))??;
-            io::stdout().write_all(&output)?;
-            results.push(result);
-        }
-        io::Result::Ok(results)
-    })?;
+        let panicked = |_| Err(io::Error::other("a lane panicked"));
+        results.extend(lanes.into_iter().map(|lane| lane.join().unwrap_or_else(panicked)));
+        results
+    });
     passed.into_iter().collect()
 }
 
@@ -51,18 +47,18 @@ impl Program {
         run(&mut self.command(full))
     }
 
-    /// Returns the output instead of printing it, so that lanes do not mix.
-    fn run_held(&self, filters: &[&str], full: bool) -> io::Result<(Vec<u8>, io::Result<()>)> {
+    /// Prints the output in one piece at the end, so that lanes do not mix.
+    fn run_held(&self, filters: &[&str], full: bool) -> io::Result<()> {
         let (mut reader, writer) = io::pipe()?;
         let mut command = self.command(full);
         command.args(filters).arg("--test-threads=1").stdout(writer.try_clone()?).stderr(writer);
-        let mut output = format!("Running {} {}\n", self.name, filters.join(" ")).into_bytes();
+        let mut output = format!("\nRan {} {}\n", self.name, filters.join(" ")).into_bytes();
         let result = thread::scope(|scope| {
             scope.spawn(|| reader.read_to_end(&mut output));
             // Dropping the command closes our end of the pipe.
             run(&mut { command })
         });
-        Ok((output, result))
+        result.and(io::stdout().write_all(&output))
     }
 
     fn command(&self, full: bool) -> Command {
@@ -91,7 +87,8 @@ fn build() -> io::Result<Vec<Program>> {
     }
     let mut programs: Vec<_> =
         String::from_utf8_lossy(&built.stdout).lines().filter_map(Program::announced_in).collect();
-    programs.sort_by(|one, other| (&one.folder, &one.name).cmp(&(&other.folder, &other.name)));
+    // `packages` keeps every core busy, so it comes last, when the lanes have ended.
+    programs.sort_by_key(|program| (program.name == "packages", program.folder.clone(), program.name.clone()));
     Ok(programs)
 }
 

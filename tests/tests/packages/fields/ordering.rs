@@ -1,6 +1,6 @@
 use anyhow::Context;
 use kube::{ResourceExt, api::ListParams};
-use podless_core::{Condition, Next};
+use podless_core::{Condition, Message, Next};
 use podless_packages::api::State;
 use podless_testbed::{ControlPlane, Result};
 use serde_json::{Value, json};
@@ -55,7 +55,8 @@ pub async fn nothing_is_installed_on_a_dependency_that_is_deleted_just_then(plan
     // A list as old as the deletion could miss a dependant that had begun to install.
     let deleted: u64 = bench.site.packages().get("web").await?.resource_version().context("no version")?.parse()?;
     bench.stepper.proxy.take_calls();
-    assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
+    bench.stepper.handle(&Message::Poke { key: bench.key("web") }).await?;
+    assert!(bench.site.releases().await?.is_empty());
     let calls = bench.stepper.proxy.take_calls();
     let list = calls.iter().find(|call| call.path.ends_with("/packages")).context("no list")?;
     let version = list.query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")).context("no version")?;
