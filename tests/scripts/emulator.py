@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import json
 import os
+import queue
 import ssl
 import threading
+import uuid
 from typing import Any
 
 from ministack.app import main
-from ministack.core import iam_actions
+from ministack.core import iam_actions, lambda_runtime
 from ministack.services import lambda_svc, scheduler
 
 stored_concurrency = lambda_svc._sqs_esm_concurrency
@@ -51,6 +53,21 @@ def create_url(name: str, data: dict[str, Any], qualifier: str | None) -> Any:
     return status, headers, json.dumps(config).encode()
 
 
+def invocation_log(worker: Any, **_: Any) -> str:
+    """ministack gives an invocation's log a few milliseconds to arrive, and keeps the rest for the next invocation.
+
+    We put a mark into the function's pipe, behind all that it has printed, and read up to that.
+    """
+    lines, mark = [], uuid.uuid4().hex
+    # A function that has ended has no pipe, or nobody reads it any more.
+    with contextlib.suppress(AttributeError, ValueError, OSError, queue.Empty):
+        with open(f"/proc/self/fd/{worker._proc.stdout.fileno()}", "w") as pipe:
+            print(mark, file=pipe)
+        while (line := worker._stderr_queue.get(timeout=2)) != mark:
+            lines.append(line)
+    return "\n".join(filter(None, [*lines, worker._drain_stderr()]))
+
+
 async def copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with contextlib.closing(writer), contextlib.suppress(OSError):
         while data := await reader.read(1 << 16):
@@ -76,6 +93,7 @@ if __name__ == "__main__":
     lambda_svc._create_function_url_config = create_url
     lambda_svc._function_url_id = lambda url: url.split("/")[-2]
     lambda_svc._sqs_esm_concurrency = concurrency
+    lambda_runtime.ProvidedWorker._drain_stderr_bounded = invocation_log
     iam_actions.extract_resource_arn = resource
     iam_actions.dynamodb_service_context = context
     # Otherwise schedules fire up to ten seconds late.
