@@ -29,7 +29,7 @@ mod step;
 pub mod values;
 
 use api::{FINALIZER, Package, PackageBundle, PackageBundleController};
-pub use helm::{Installed, patches};
+pub use helm::{HELM_TUNING, Installed, patches};
 use settings::{CONTROLLER_VERSION, ECR_ALIASES, HELM_TIMEOUT, MANAGEMENT_CLUSTER, PUBLIC_KEY, WORKLOAD_INTERVAL};
 use source::registry::Registry;
 

@@ -22,8 +22,16 @@ const POST_RENDERER: &str = "{apiVersion: v1, name: edited, version: 1.0.0, type
 const CAPTURING_RENDERER: &str = "{apiVersion: v1, name: captured, version: 1.0.0, type: postrenderer/v1, runtime: subprocess, \
     runtimeConfig: {platformCommand: [{command: /bin/sh, args: [-c, '/bin/cat > captured.yaml; echo \"# none\"']}]}}";
 const STEP_LIMIT: &str = "the stack's FunctionTimeout, or STEP_TIMEOUT of podless run";
-/// Twice Go's default. A short run spends a fifth of its time collecting garbage; this may add half to its heap.
-const GOGC: &str = "200";
+/// Variables that make Helm quicker, and change nothing that it does.
+pub const HELM_TUNING: [(&str, &str); 3] = [
+    // Four times Go's default, so that a short run hardly collects garbage.
+    ("GOGC", "400"),
+    // A soft limit. Near it Go collects more often, so that a huge chart still fits the function.
+    ("GOMEMLIMIT", "256MiB"),
+    // Helm holds part of kubectl, which unpacks its translations at each start. The French ones are a sixtieth the
+    // size of the English, and hold only help texts that Helm never prints.
+    ("LANG", "fr_FR.UTF-8"),
+];
 /// Helm is told of a limit this much shorter than ours, so that it usually gives up by itself and says why.
 const WIND_DOWN: Duration = Duration::from_secs(5);
 
@@ -212,7 +220,7 @@ impl<'a> Helm<'a> {
             (target.timeout, target.timeout_name).min((shortened(self.step.time_left()), STEP_LIMIT));
         let mut command = Command::new(self.program);
         command.env_clear().env("HOME", folder).env("TMPDIR", folder).current_dir(folder);
-        command.env("HELM_PLUGINS", folder.join("plugins")).env("GOGC", GOGC).args(arguments);
+        command.env("HELM_PLUGINS", folder.join("plugins")).envs(HELM_TUNING).args(arguments);
         command.arg("--kubeconfig=kubeconfig").arg(format!("--namespace={}", target.namespace));
         command.arg(format!("--timeout={}ms", shortened(limit).as_millis()));
         command.args((!target.hooks).then_some("--no-hooks"));

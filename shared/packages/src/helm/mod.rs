@@ -9,7 +9,7 @@ pub mod patches;
 mod record;
 mod retention;
 
-pub use command::{Apply, Call, Helm, HelmError, Target, check_version};
+pub use command::{Apply, Call, HELM_TUNING, Helm, HelmError, Target, check_version};
 pub use history::{
     History, Labels, Mark, OBJECTS_LABEL, ReleaseError, Revision, STATUS_LABEL, owner_labels, records,
     release_of_record,

@@ -16,7 +16,10 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use podless_core::Ports;
-use podless_packages::api::{Package, PackageSpec};
+use podless_packages::{
+    HELM_TUNING,
+    api::{Package, PackageSpec},
+};
 use podless_testbed::{Chart, ControlPlane, Run, packages::Site};
 use serde_json::json;
 
@@ -163,7 +166,7 @@ impl<'a> Trial<'a> {
 
     /// With the options by which podless makes Helm quicker, to show what podless itself adds.
     pub async fn with_tuned_helm(&self) -> Result<Timed> {
-        self.with_helm("tuned", |helm| _ = helm.env("GOGC", "200").arg("--disable-openapi-validation")).await
+        self.with_helm("tuned", |helm| _ = helm.envs(HELM_TUNING).arg("--disable-openapi-validation")).await
     }
 
     async fn with_helm(&self, side: &str, tune: fn(&mut Command)) -> Result<Timed> {

@@ -187,7 +187,7 @@ async fn helm_gets_none_of_the_functions_environment() -> Result<()> {
     site.apply("nosy", json!({})).await?;
     let (function, helm) = helm_in_hook(&site, || stack.emulator.daemon.process().children()).await?;
     assert!(function.variables()?.contains(&"AWS_SESSION_TOKEN".into()));
-    assert_eq!(helm.variables()?, ["GOGC", "HELM_PLUGINS", "HOME", "TMPDIR"]);
+    assert_eq!(helm.variables()?, ["GOGC", "GOMEMLIMIT", "HELM_PLUGINS", "HOME", "LANG", "TMPDIR"]);
     plane.finish_pods(&site.target).await?;
     site.wait_installed("nosy").await.map(drop)
 }
