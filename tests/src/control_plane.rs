@@ -272,6 +272,9 @@ impl ApiServer {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
+            // A chart's webhook or APIService is then dialled at its endpoints, of which there are none, and not at its
+            // Service's address, which is not on loopback.
+            "--enable-aggregator-routing",
         ]);
         server.env("SSL_CERT_FILE", crate::stack::certificate::folder()?.join("certificate.pem"));
         server.args(flags);
