@@ -21,7 +21,7 @@ const NAMESPACE: &str = "shop";
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_10_rollouts() -> Result<()> {
+async fn a_rollout_that_is_killed_at_any_write_ends_as_a_clean_one_does() -> Result<()> {
     let plane = crate::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
     for namespace in [NAMESPACE, "eksa-packages-c"] {
         plane.create_namespace(namespace).await?;

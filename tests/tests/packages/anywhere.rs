@@ -74,7 +74,7 @@ async fn pull_secrets_are_looked_after_on_eks_anywhere_only() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_17_upkeep_copies_the_aws_secret_to_workload_clusters_only() -> Result<()> {
+async fn upkeep_copies_the_aws_secret_to_workload_clusters_only() -> Result<()> {
     let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
     let (bench, own) = (hub(&plane).await?, Bench::named(&plane, "mgmt", &[], &[]).await?);
     let (cluster, workload) = (plane.cluster().await?, workload_plane().await?.cluster().await?);

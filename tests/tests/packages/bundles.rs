@@ -38,7 +38,7 @@ async fn state_of(bench: &Bench<'_>, bundle: &PackageBundle) -> Result<Option<Bu
     Ok(status.map(|status| status.state))
 }
 
-pub async fn scenario_18_a_bundle_has_one_of_four_states(plane: &ControlPlane) -> Result<()> {
+pub async fn a_bundle_has_one_of_four_states(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::named(plane, "states", &[], &[("CONTROLLER_VERSION", "v2.2.2")]).await?;
     for (name, namespace, minimum, expected) in [
         ("v1-21-1", SYSTEM, "v2.2.3", BundleState::ControllerUpgradeRequired),
@@ -60,7 +60,7 @@ pub async fn scenario_18_a_bundle_has_one_of_four_states(plane: &ControlPlane) -
 }
 
 #[tokio::test]
-async fn scenario_20_edits_break_the_signatures_of_real_bundles_from_upstream() -> Result<()> {
+async fn edits_break_the_signatures_of_real_bundles_from_upstream() -> Result<()> {
     type Edit = fn(&mut PackageBundle);
     let samples = samples()?;
     let read = |name: &str| std::fs::read_to_string(samples.join(name));
@@ -136,7 +136,7 @@ async fn with_real_bundle<'a>(
     Ok(bench)
 }
 
-pub async fn scenario_21_a_package_must_fit_the_schema_of_a_bundle_from_upstream(plane: &ControlPlane) -> Result<()> {
+pub async fn a_package_must_fit_the_schema_of_a_bundle_from_upstream(plane: &ControlPlane) -> Result<()> {
     const NAME: &str = "my-hello-eks-anywhere";
     let samples = samples()?;
     let bench = with_real_bundle(plane, "cluster01", &samples, "v1-21-1001", "public-key-test.txt").await?;
@@ -174,7 +174,7 @@ pub async fn every_schema_can_be_used_in_a_release_bundle_from_upstream(plane: &
     Ok(())
 }
 
-pub async fn scenario_22_a_refused_bundle_or_controller_says_why(plane: &ControlPlane) -> Result<()> {
+pub async fn a_refused_bundle_or_controller_says_why(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     assert_eq!(
         state_of(&bench, &bench.site.make_bundle("not-a-bundle", &[]).await?).await?,

@@ -7,7 +7,7 @@ use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path_regex};
 
 use crate::{Bench, web};
 
-pub async fn scenario_28_a_chart_that_is_not_what_the_digest_says_is_refused(plane: &ControlPlane) -> Result<()> {
+pub async fn a_chart_that_is_not_what_the_digest_says_is_refused(plane: &ControlPlane) -> Result<()> {
     let digest_of = |bytes: &[u8]| format!("sha256:{}", hex::encode(Sha256::digest(bytes)));
     let layer = json!({"mediaType": "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "digest": digest_of(b"chart"), "size": 5});
     let manifest = json!({"schemaVersion": 2, "config": layer, "layers": [layer]}).to_string();

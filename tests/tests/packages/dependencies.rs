@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{Bench, observe::states_saved, web};
 
-pub async fn scenario_02_an_absent_dependency_is_created_and_awaited(plane: &ControlPlane) -> Result<()> {
+pub async fn an_absent_dependency_is_created_and_awaited(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web().needs("test-dep"), Chart::new("test-dep", "1.0.0")]).await?;
     bench.site.apply("web", json!({"config": "password: hunter2"})).await?;
     assert_eq!(bench.settle("web").await?.next, Ok(Next::Settled));
@@ -27,7 +27,7 @@ pub async fn scenario_02_an_absent_dependency_is_created_and_awaited(plane: &Con
     bench.expect("web", &State::Installed, "").await
 }
 
-pub async fn scenario_03_a_broken_bundle_or_listing_is_reported(plane: &ControlPlane) -> Result<()> {
+pub async fn a_broken_bundle_or_listing_is_reported(plane: &ControlPlane) -> Result<()> {
     let charts = [web().needs("nowhere"), Chart::new("api", "1.0.0").needs("db"), Chart::new("db", "1.0.0")];
     let bench = Bench::new(plane, &charts).await?;
     bench.site.apply("web", json!({})).await?;
@@ -45,7 +45,7 @@ pub async fn scenario_03_a_broken_bundle_or_listing_is_reported(plane: &ControlP
     bench.expect("api", &State::InstallingDependencies, "creating dependency db: boom").await
 }
 
-pub async fn scenario_25_a_cycle_is_named_and_nothing_is_created(plane: &ControlPlane) -> Result<()> {
+pub async fn a_cycle_is_named_and_nothing_is_created(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[Chart::new("a", "1.0.0").needs("b"), Chart::new("b", "1.0.0").needs("a")]).await?;
     bench.site.apply("a", json!({})).await?;
     assert!(bench.settle("a").await?.retries_in(60));
@@ -54,7 +54,7 @@ pub async fn scenario_25_a_cycle_is_named_and_nothing_is_created(plane: &Control
     Ok(())
 }
 
-pub async fn scenario_25_a_parents_config_does_not_break_its_dependency(plane: &ControlPlane) -> Result<()> {
+pub async fn a_parents_config_does_not_break_its_dependency(plane: &ControlPlane) -> Result<()> {
     let strict = Chart::new("db", "1.0.0").file("values.schema.json", r#"{"additionalProperties": false}"#);
     let bench = Bench::new(plane, &[web().needs("db"), strict]).await?;
     bench.site.apply("web", json!({"config": "title: shop\nsourceRegistry: mirror.example"})).await?;
@@ -65,7 +65,7 @@ pub async fn scenario_25_a_parents_config_does_not_break_its_dependency(plane: &
     Ok(())
 }
 
-pub async fn scenario_26_a_new_bundle_upgrades_the_dependency_first(plane: &ControlPlane) -> Result<()> {
+pub async fn a_new_bundle_upgrades_the_dependency_first(plane: &ControlPlane) -> Result<()> {
     let charts =
         |version| [Chart::new("emissary", version).needs("emissary-crds"), Chart::new("emissary-crds", version)];
     let bench = Bench::new(plane, &charts("1.0.0")).await?;

@@ -19,7 +19,7 @@ async fn hook_started(bench: &Bench<'_>, revision: u32) -> Result<()> {
     eventually("the hook", started).await
 }
 
-pub async fn scenario_09_a_missing_release_counts_as_changed(plane: &ControlPlane) -> Result<()> {
+pub async fn a_missing_release_counts_as_changed(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     for keep in ["--keep-history=false", "--keep-history=true"] {
         bench.site.helm(&["uninstall", "web", keep]).await?;
@@ -31,9 +31,7 @@ pub async fn scenario_09_a_missing_release_counts_as_changed(plane: &ControlPlan
     Ok(())
 }
 
-pub async fn scenario_24_a_killed_install_recovers_and_two_steps_make_one_helm_call(
-    plane: &ControlPlane,
-) -> Result<()> {
+pub async fn a_killed_install_recovers_and_two_steps_make_one_helm_call(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web().with_hook("pre-install"), Chart::new("plain", "1.0.0")]).await?;
     bench.site.apply("web", json!({})).await?;
     assert!(bench.stepper.step_until(&bench.key("web"), hook_started(&bench, 1)).await?.is_none());
@@ -62,7 +60,7 @@ pub async fn scenario_24_a_killed_install_recovers_and_two_steps_make_one_helm_c
     Ok(())
 }
 
-pub async fn scenario_27_configured_pull_secrets_cause_no_upgrade(plane: &ControlPlane) -> Result<()> {
+pub async fn configured_pull_secrets_cause_no_upgrade(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({"config": "imagePullSecrets: [{name: mine}]"})).await?;
     for _ in 0..3 {
         assert_eq!(bench.step("web").await?.next, Ok(Next::Settled));

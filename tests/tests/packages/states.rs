@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{Bench, fits, fragile, observe::states_saved, web};
 
-pub async fn scenario_01_a_new_package_stores_its_source(plane: &ControlPlane) -> Result<()> {
+pub async fn a_new_package_stores_its_source(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web()]).await?;
     for name in ["empty", "initializing"] {
         bench.site.apply(name, json!({"packageName": "web"})).await?;
@@ -27,7 +27,7 @@ pub async fn scenario_01_a_new_package_stores_its_source(plane: &ControlPlane) -
     Ok(())
 }
 
-pub async fn scenario_04_helm_installs_and_creates_a_namespace_only_if_allowed(plane: &ControlPlane) -> Result<()> {
+pub async fn helm_installs_and_creates_a_namespace_only_if_allowed(plane: &ControlPlane) -> Result<()> {
     let mut bench = Bench::new(plane, &[web()]).await?;
     bench.site.target.push_str("-new");
     bench.site.apply("web", json!({})).await?;
@@ -43,7 +43,7 @@ pub async fn scenario_04_helm_installs_and_creates_a_namespace_only_if_allowed(p
     Ok(())
 }
 
-pub async fn scenario_05_the_deprecated_namespace_gets_a_notice(plane: &ControlPlane) -> Result<()> {
+pub async fn the_deprecated_namespace_gets_a_notice(plane: &ControlPlane) -> Result<()> {
     let mut bench = Bench::named(plane, "mgmt", &[web()], &[]).await?;
     bench.site.namespace = "eksa-packages".into();
     bench.site.apply("web", json!({})).await?;
@@ -51,7 +51,7 @@ pub async fn scenario_05_the_deprecated_namespace_gets_a_notice(plane: &ControlP
     bench.expect("web", &State::Installed, "Deprecated package namespace. Move to eksa-packages-mgmt").await
 }
 
-pub async fn scenario_06_a_failed_install_stays_installing(plane: &ControlPlane) -> Result<()> {
+pub async fn a_failed_install_stays_installing(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[fragile(web())]).await?;
     bench.site.apply("web", json!({"config": "fail: boom"})).await?;
     bench.force_state("web", "installing").await?;
@@ -65,7 +65,7 @@ pub async fn scenario_06_a_failed_install_stays_installing(plane: &ControlPlane)
     bench.expect("cut-off", &State::Installing, "getting helm release cut-off: boom").await
 }
 
-pub async fn scenario_07_a_new_digest_or_config_is_an_update(plane: &ControlPlane) -> Result<()> {
+pub async fn a_new_digest_or_config_is_an_update(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({"config": "title: one"})).await?;
     let idle = bench.step("web").await?;
     assert_eq!((idle.next, idle.timer, idle.writes.len()), (Ok(Next::Settled), None, 0));
@@ -82,7 +82,7 @@ pub async fn scenario_07_a_new_digest_or_config_is_an_update(plane: &ControlPlan
     Ok(())
 }
 
-pub async fn scenario_08_errors_while_installed_keep_the_state(plane: &ControlPlane) -> Result<()> {
+pub async fn errors_while_installed_keep_the_state(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     bench.site.apply("web", json!({"config": "just a string"})).await?;
     assert!(bench.step("web").await?.retries_in(30));
@@ -100,7 +100,7 @@ pub async fn scenario_08_errors_while_installed_keep_the_state(plane: &ControlPl
     Ok(())
 }
 
-pub async fn scenario_10_uninstalling_is_retried_until_it_succeeds(plane: &ControlPlane) -> Result<()> {
+pub async fn uninstalling_is_retried_until_it_succeeds(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     bench.site.delete("web").await?;
     bench.stepper.proxy.spoil(|call| (call.method == "DELETE").then_some(Fault::Refuse(500)));
@@ -122,7 +122,7 @@ pub async fn scenario_10_uninstalling_is_retried_until_it_succeeds(plane: &Contr
     bench.site.wait_gone("never").await
 }
 
-pub async fn scenario_11_a_misplaced_package_is_marked_once(plane: &ControlPlane) -> Result<()> {
+pub async fn a_misplaced_package_is_marked_once(plane: &ControlPlane) -> Result<()> {
     let mut bench = Bench::new(plane, &[web()]).await?;
     bench.site.apply("web", json!({})).await?;
     bench.force_state("web", "unknown").await?;
@@ -141,7 +141,7 @@ pub async fn scenario_11_a_misplaced_package_is_marked_once(plane: &ControlPlane
     Ok(())
 }
 
-pub async fn scenario_12_the_image_registry_falls_back_in_order(plane: &ControlPlane) -> Result<()> {
+pub async fn the_image_registry_falls_back_in_order(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web()]).await?;
     for (config, private, default, expected) in [
         ("sourceRegistry: own.example", "private.example", "default.example", "own.example"),
@@ -156,7 +156,7 @@ pub async fn scenario_12_the_image_registry_falls_back_in_order(plane: &ControlP
     Ok(())
 }
 
-pub async fn scenario_13_requests_resolve_against_the_active_bundle(plane: &ControlPlane) -> Result<()> {
+pub async fn requests_resolve_against_the_active_bundle(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[Chart::new("flux", "0.1.0"), Chart::new("flux", "0.1.1")]).await?;
     let digest = bench.site.registry.push("charts", &Chart::new("flux", "0.1.1")).await?;
     bench.site.edit_bundle(|bundle| bundle.spec.packages[0].source.versions[1].digest.clone_from(&digest)).await?;
@@ -191,7 +191,7 @@ pub async fn scenario_13_requests_resolve_against_the_active_bundle(plane: &Cont
     Ok(())
 }
 
-pub async fn scenario_23_a_deleted_package_waits_for_its_uninstall(plane: &ControlPlane) -> Result<()> {
+pub async fn a_deleted_package_waits_for_its_uninstall(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     let cluster = plane.cluster().await?;
     let mut package = bench.site.packages().get("web").await?;

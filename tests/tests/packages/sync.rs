@@ -47,7 +47,7 @@ async fn stored(bench: &Bench<'_>, name: &str) -> Result<Option<PackageBundle>> 
     Ok(bench.site.plane.cluster().await?.get(SYSTEM, name).await?)
 }
 
-pub async fn scenario_14_a_new_controller_activates_the_latest_bundle(plane: &ControlPlane) -> Result<()> {
+pub async fn a_new_controller_activates_the_latest_bundle(plane: &ControlPlane) -> Result<()> {
     let bench = following(plane).await?;
     assert_eq!(bench.stepper.step(&bench.controller_key()).await?.next, Ok(Next::Now));
     assert_eq!(bench.site.controller().await?.spec.active_bundle, bench.site.bundle);
@@ -59,7 +59,7 @@ pub async fn scenario_14_a_new_controller_activates_the_latest_bundle(plane: &Co
     bench.install("web", json!({})).await
 }
 
-pub async fn scenario_15_a_newer_bundle_is_offered_and_not_activated(plane: &ControlPlane) -> Result<()> {
+pub async fn a_newer_bundle_is_offered_and_not_activated(plane: &ControlPlane) -> Result<()> {
     let bench = following(plane).await?;
     bench.sync().await?;
     let (older, newer) = ("v1-34-15", format!("{}0", bench.site.bundle));
@@ -78,7 +78,7 @@ pub async fn scenario_15_a_newer_bundle_is_offered_and_not_activated(plane: &Con
     expect(&bench, ControllerState::Active, "").await
 }
 
-pub async fn scenario_16_a_failed_pull_disconnects_until_one_succeeds(plane: &ControlPlane) -> Result<()> {
+pub async fn a_failed_pull_disconnects_until_one_succeeds(plane: &ControlPlane) -> Result<()> {
     let bench = following(plane).await?;
     let wrong = json!({"defaultRegistry": format!("{}/elsewhere", bench.site.registry.host), "upgradeCheckShortInterval": "30m"});
     follow(&bench, wrong.clone()).await?;
@@ -102,7 +102,7 @@ pub async fn scenario_16_a_failed_pull_disconnects_until_one_succeeds(plane: &Co
     Ok(())
 }
 
-pub async fn scenario_17_a_deleted_active_bundle_is_pulled_by_name(plane: &ControlPlane) -> Result<()> {
+pub async fn a_deleted_active_bundle_is_pulled_by_name(plane: &ControlPlane) -> Result<()> {
     let bench = following(plane).await?;
     bench.sync().await?;
     bench.site.push_bundle(&bench.site.make_bundle(&format!("{}0", bench.site.bundle), &[]).await?).await?;
@@ -126,7 +126,7 @@ async fn serving(manifest: Vec<u8>, blob: Vec<u8>) -> MockServer {
     server
 }
 
-pub async fn scenario_19_the_artifact_is_its_first_layer_as_plain_yaml(plane: &ControlPlane) -> Result<()> {
+pub async fn the_artifact_is_its_first_layer_as_plain_yaml(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[]).await?;
     for (content, size, detail) in [
         (None, 0, "pulling package bundle: missing layer"),
@@ -145,7 +145,7 @@ pub async fn scenario_19_the_artifact_is_its_first_layer_as_plain_yaml(plane: &C
 }
 
 #[tokio::test]
-async fn scenario_19_a_real_artifact_is_pulled_from_upstream() -> Result<()> {
+async fn a_real_artifact_is_pulled_from_upstream() -> Result<()> {
     let samples = samples()?;
     let read = |name| std::fs::read(samples.join(name));
     let server = serving(read("bundle-v1-24-116.oci-manifest.json")?, read("bundle-v1-24-116.yaml")?).await;
@@ -155,7 +155,7 @@ async fn scenario_19_a_real_artifact_is_pulled_from_upstream() -> Result<()> {
     Ok(())
 }
 
-pub async fn scenario_29_a_badly_signed_bundle_is_neither_stored_nor_activated(plane: &ControlPlane) -> Result<()> {
+pub async fn a_badly_signed_bundle_is_neither_stored_nor_activated(plane: &ControlPlane) -> Result<()> {
     for has_worked in [false, true] {
         let bench = following(plane).await?;
         if has_worked {

@@ -116,7 +116,7 @@ pub async fn a_package_is_let_go_once_its_cluster_is_gone(plane: &ControlPlane) 
 }
 
 /// The third part, a chart that differs from its digest, is with the other tests of charts.
-pub async fn scenario_28_a_bad_kubeconfig_or_source_registry_changes_no_cluster(plane: &ControlPlane) -> Result<()> {
+pub async fn a_bad_kubeconfig_or_source_registry_changes_no_cluster(plane: &ControlPlane) -> Result<()> {
     let (bench, exec) = (
         hub(plane).await?,
         std::fs::read_to_string(plane.kubeconfig())?

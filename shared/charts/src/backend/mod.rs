@@ -246,7 +246,7 @@ mod tests {
     }
 
     #[test]
-    fn k2_tkestack_gets_the_tenant_in_the_host_name() {
+    fn tkestack_gets_the_tenant_in_the_host_name() {
         for (base, tenant, expected) in [
             ("https://registry.example:8443", "acme", Some("https://acme.registry.example:8443/chart")),
             ("https://registry.example/chart/", "default", Some("https://default.registry.example/chart")),

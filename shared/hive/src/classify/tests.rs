@@ -16,7 +16,7 @@ fn policy_log() -> String {
 }
 
 #[test]
-fn scenario_04_an_unknown_failure_is_an_internal_error() {
+fn an_unknown_failure_is_an_internal_error() {
     for (reason, kept) in
         [("", "UnknownError"), ("UnknownError", "UnknownError"), ("AWSInsufficientCapacity", "AWSInsufficientCapacity")]
     {
@@ -46,7 +46,7 @@ fn the_log_is_matched_top_row_first() {
 }
 
 #[test]
-fn scenario_07_details_are_best_effort() {
+fn the_details_of_a_failure_are_best_effort() {
     let whole = policy_log();
     for log in [
         log(&json!({"details": []})),

@@ -107,7 +107,7 @@ fn an_install_gets_its_files() {
 }
 
 #[test]
-fn scenario_08_a_reset_removes_only_the_request_keys() {
+fn a_reset_removes_only_the_request_keys() {
     for (before, after) in [
         (r#"{"correlation_id": "c"}"#, "{}"),
         (r#"{"request_id": "r", "resource_name": "prod", "team": "x"}"#, r#"{"resource_name":"prod","team":"x"}"#),

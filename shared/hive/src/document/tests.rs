@@ -45,7 +45,7 @@ pub fn patched(mut value: Value, patch: Value) -> Value {
 }
 
 #[test]
-fn scenario_09_a_refusal_names_the_field_and_quotes_no_value() {
+fn a_refusal_names_the_field_and_quotes_no_value() {
     let secret = |reference: &str| json!({"servicePrincipal": {"clientSecretRef": reference}});
     let config = config(&[("HIVE_SECRET_PREFIX", "hive/")]);
     for (patch, field, problem) in [

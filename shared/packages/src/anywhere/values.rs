@@ -50,7 +50,7 @@ mod tests {
     use crate::values::Config;
 
     #[test]
-    fn scenario_09_only_the_pull_secret_names_are_ignored() {
+    fn only_the_pull_secret_names_are_ignored() {
         let stored = |extra: Value| {
             let mut stored = json!({"title": "a", "sourceRegistry": "r"}).as_object().unwrap().clone();
             stored.extend(extra.as_object().unwrap().clone());

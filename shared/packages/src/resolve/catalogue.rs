@@ -130,7 +130,7 @@ mod tests {
     }
 
     #[test]
-    fn scenario_13_requests_resolve_in_listed_order() {
+    fn requests_resolve_in_listed_order() {
         let catalogue = Catalogue::of(&[("flux", &[])]);
         for (name, version, expected) in [
             ("flux", "", Ok(("0.1.0", "0.1.0 (latest)"))),

@@ -53,7 +53,7 @@ fn versions(world: &World) -> Vec<&str> {
 }
 
 #[test]
-fn scenario_10_a_kill_at_any_write_ends_as_the_clean_run_does() {
+fn a_kill_at_any_write_ends_as_the_clean_run_does() {
     type Flow = fn(&World);
     let flows: [(&str, Flow); 3] = [
         ("a rollout", |world| _ = apply(world, "2", &policy())),
@@ -93,7 +93,7 @@ fn scenario_10_a_kill_at_any_write_ends_as_the_clean_run_does() {
 }
 
 #[test]
-fn scenario_10_no_cluster_starts_before_its_gate_opens_and_never_more_than_at_once() {
+fn no_cluster_starts_before_its_gate_opens_and_never_more_than_at_once() {
     let first = std::env::var("PODLESS_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap() * 1_000);
     for seed in first..first + if is_full() { 500 } else { 12 } {
         fastrand::seed(seed);

@@ -93,7 +93,7 @@ async fn the_hive_document_of_the_manual() -> Result<()> {
 }
 
 #[tokio::test]
-async fn e3_the_state_is_private_in_a_folder_that_is_not() -> Result<()> {
+async fn the_state_is_private_in_a_folder_that_is_not() -> Result<()> {
     let folder = scratch("files")?;
     let script = "umask 022; mkdir new old; podless cluster add a --eks a --state new
                   cp new/podless.db old; chmod 644 old/podless.db; podless status --state old";

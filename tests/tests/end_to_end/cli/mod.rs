@@ -99,7 +99,7 @@ async fn with_a_stack() -> Result<()> {
     std::fs::write(folder.join("exec"), mistakes::WITH_PLUGIN)?;
     let refused = shell.command("cluster add prod --kubeconfig exec")?.current_dir(&folder).finish("").await?;
     ensure!(refused.code == Some(1) && refused.stderr.contains("may not use `exec`"), "{refused:?}");
-    i2_a_stack_takes_over_from_run_only_when_told(shell, &stack, &plane).await?;
+    a_stack_takes_over_from_run_only_when_told(shell, &stack, &plane).await?;
     let _forward = stack.forward(CLUSTER, &plane).await?;
     Box::pin(session::run(shell, &plane)).await?;
     doctor::finds_what_is_wrong_with_a_stack(shell, &stack).await?;
@@ -107,7 +107,7 @@ async fn with_a_stack() -> Result<()> {
     doctor::finds_what_is_wrong_with_a_cluster(shell, &plane).await
 }
 
-async fn i2_a_stack_takes_over_from_run_only_when_told(
+async fn a_stack_takes_over_from_run_only_when_told(
     shell: Shell<'_>,
     stack: &Stack,
     plane: &ControlPlane,

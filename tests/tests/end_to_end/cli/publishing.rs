@@ -54,7 +54,7 @@ impl Desk {
 }
 
 #[tokio::test]
-async fn e1_no_key_and_none_of_our_output_is_packed() -> Result<()> {
+async fn no_key_and_none_of_our_output_is_packed() -> Result<()> {
     let desk = Desk::new().await?;
     Chart::new("db", "1.0.0").write(&desk.folder.join("../db"))?;
     Chart::new("web", "1.0.0").write(&desk.folder)?;
@@ -75,7 +75,7 @@ async fn e1_no_key_and_none_of_our_output_is_packed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn h1_a_published_version_keeps_its_content() -> Result<()> {
+async fn a_published_version_keeps_its_content() -> Result<()> {
     let (desk, edited) = (Desk::new().await?, |name| Chart::new(name, "1.0.0").file("values.yaml", "edited: true"));
     // Helm packs the same files differently, which is no change.
     let by_helm = desk.registry.push("team", &Chart::new("web", "1.0.0")).await?;
@@ -100,7 +100,7 @@ async fn h1_a_published_version_keeps_its_content() -> Result<()> {
 }
 
 #[tokio::test]
-async fn h2_a_bundle_that_would_never_be_offered_is_refused() -> Result<()> {
+async fn a_bundle_that_would_never_be_offered_is_refused() -> Result<()> {
     let desk = Desk::new().await?;
     Chart::new("web", "1.0.0").write(&desk.folder.join("web"))?;
     desk.list("{name: web, from: web}")?;
@@ -125,7 +125,7 @@ async fn h2_a_bundle_that_would_never_be_offered_is_refused() -> Result<()> {
 }
 
 #[tokio::test]
-async fn h3_a_chart_that_could_not_be_installed_is_refused() -> Result<()> {
+async fn a_chart_that_could_not_be_installed_is_refused() -> Result<()> {
     let desk = Desk::new().await?;
     Chart::new("web", "1.0.0").write(&desk.folder.join("web"))?;
     desk.list("{name: web, from: web}")?;
@@ -169,7 +169,7 @@ async fn same_from_all(desk: &Desk, indexes: Vec<Vec<u8>>) -> Result<()> {
 }
 
 #[tokio::test]
-async fn f6_an_index_that_helm_reads_is_read() -> Result<()> {
+async fn an_index_that_helm_reads_is_read() -> Result<()> {
     let desk = Desk::new().await?;
     desk.registry.push("theirs", &Chart::new("web", "1.0.0")).await?;
     let others =
@@ -187,7 +187,7 @@ async fn an_index_means_the_same_however_it_was_saved() -> Result<()> {
 }
 
 #[tokio::test]
-async fn f7_a_repository_may_need_credentials_which_stay_out_of_sight() -> Result<()> {
+async fn a_repository_may_need_credentials_which_stay_out_of_sight() -> Result<()> {
     let (desk, server, elsewhere) = (Desk::new().await?, MockServer::start().await, MockServer::start().await);
     let login = |mock: MockBuilder| mock.and(basic_auth("ann", "s3cret/@"));
     serve(&server, "closed", INDEX.into(), login).await?;

@@ -51,7 +51,7 @@ async fn kubectl(plane: &ControlPlane, line: &str) -> Result<String> {
 }
 
 #[tokio::test]
-async fn i1_a_name_is_bound_to_its_cluster() -> Result<()> {
+async fn a_name_is_bound_to_its_cluster() -> Result<()> {
     let (plane, state) = (engines().await?, scratch("state")?);
     let (dev, prod) = (plane.kubeconfig(), other_plane().await?.kubeconfig());
     drop(runs(&state, dev, "--cluster=dev").await?);
@@ -71,7 +71,7 @@ async fn i1_a_name_is_bound_to_its_cluster() -> Result<()> {
 }
 
 #[tokio::test]
-async fn i1_a_folder_with_no_binding_is_bound_to_the_cluster_of_its_last_run() -> Result<()> {
+async fn a_folder_with_no_binding_is_bound_to_the_cluster_of_its_last_run() -> Result<()> {
     let (plane, state) = (engines().await?, scratch("state")?);
     drop(runs(&state, plane.kubeconfig(), "--cluster=dev").await?);
     let table = podless_local::StateDir::open(&state)?.ports(None).table;
@@ -85,7 +85,7 @@ async fn i1_a_folder_with_no_binding_is_bound_to_the_cluster_of_its_last_run() -
 }
 
 #[tokio::test]
-async fn i2_a_cluster_has_one_name_and_one_engine() -> Result<()> {
+async fn a_cluster_has_one_name_and_one_engine() -> Result<()> {
     let (plane, first, second) = (engines().await?, scratch("first")?, scratch("second")?);
     let kubeconfig = &plane.confined("operations", &[]).await?;
     let engine = runs(&first, kubeconfig, "--cluster=dev").await?;

@@ -25,7 +25,7 @@ async fn damage(table: &Table, address: &Address, edit: fn(&str) -> String) -> R
 }
 
 #[tokio::test]
-async fn i3_a_dead_engine_and_a_damaged_row_are_shown_and_the_row_is_rebuilt() -> Result<()> {
+async fn a_dead_engine_and_a_damaged_row_are_shown_and_the_row_is_rebuilt() -> Result<()> {
     let plane = engines().await?;
     let (mut engine, site) =
         (Embedded::start("dev", plane.kubeconfig(), ARGUMENTS).await?, Site::named(&plane, "damaged").await?);
@@ -62,7 +62,7 @@ async fn i3_a_dead_engine_and_a_damaged_row_are_shown_and_the_row_is_rebuilt() -
 
 /// A limit on the size of files stands in for a full disk: what exists can be overwritten, and nothing can grow.
 #[tokio::test]
-async fn i3_an_engine_that_cannot_write_is_shown() -> Result<()> {
+async fn an_engine_that_cannot_write_is_shown() -> Result<()> {
     let plane = engines().await?;
     let command = podless_testbed::shell(r#"trap '' XFSZ; shift; exec podless "$@""#)?;
     let engine = Embedded::start_with(command, "dev", plane.kubeconfig(), ARGUMENTS).await?;
@@ -80,7 +80,7 @@ async fn i3_an_engine_that_cannot_write_is_shown() -> Result<()> {
 }
 
 #[tokio::test]
-async fn i5_a_prune_may_not_remove_the_cluster_of_run() -> Result<()> {
+async fn a_prune_may_not_remove_the_cluster_of_run() -> Result<()> {
     let plane = engines().await?;
     let engine = Embedded::start("dev", plane.kubeconfig(), ARGUMENTS).await?;
     let fleet = "clusters: [{name: other, secret: absent}]";

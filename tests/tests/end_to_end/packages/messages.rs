@@ -20,7 +20,7 @@ async fn comes_to_say(engine: &Embedded, line: &str, parts: &[&str]) -> Result<O
 }
 
 #[tokio::test]
-async fn h4_why_and_doctor_say_that_the_key_is_not_set() -> Result<()> {
+async fn why_and_doctor_say_that_the_key_is_not_set() -> Result<()> {
     let plane = turn().await?;
     let site = fresh_site(&plane, &[Chart::new("web", "1.0.0")]).await?;
     site.apply("web", json!({})).await?;
@@ -55,7 +55,7 @@ async fn h_a_step_that_is_stopped_names_its_setting() -> Result<()> {
 }
 
 #[tokio::test]
-async fn i6_one_try_finds_out_that_a_registry_hangs() -> Result<()> {
+async fn one_try_finds_out_that_a_registry_hangs() -> Result<()> {
     let (plane, (_listener, host)) = (turn().await?, hanging_registry()?);
     let site = fresh_site(&plane, &[Chart::new("other", "1.0.0")]).await?;
     let names: Vec<_> = (0..8).map(|number| format!("hung-{number}")).collect();

@@ -9,7 +9,7 @@ use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path};
 use super::{file, turn, web};
 
 #[tokio::test]
-async fn scenario_1_two_commands_install_two_dependent_add_ons() -> Result<()> {
+async fn two_commands_install_two_dependent_add_ons() -> Result<()> {
     let _turn = turn().await;
     let fleet = Box::pin(two_dependent_add_ons(None)).await?;
     let status = fleet.expect("status", 0).await?;

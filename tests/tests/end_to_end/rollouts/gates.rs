@@ -11,7 +11,7 @@ const DEPLOYMENT: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {nam
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_4_a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()> {
+async fn a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     fleet.put(&web("1.0.0").file("templates/deployment.yaml", DEPLOYMENT))?;
     let (_engine, kubelet) = (fleet.run(&[]).await?, Kubelet::new(fleet.plane("dev")?, &fleet.namespace).await?);
@@ -72,7 +72,7 @@ async fn an_add_on_that_has_failed_a_soak_is_looked_at_again_after_an_undo_or_a_
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_4_a_missing_alarm_holds_the_rollout_and_one_that_fires_stops_it() -> Result<()> {
+async fn a_missing_alarm_holds_the_rollout_and_one_that_fires_stops_it() -> Result<()> {
     let _turn = turn().await;
     let (fleet, aws) = tokio::try_join!(dev_and_prod(None), Emulator::start())?;
     let call = async |action: &str, body| {

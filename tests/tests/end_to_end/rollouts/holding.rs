@@ -10,7 +10,7 @@ use super::{dev_and_prod, file, turn, web};
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_8_only_prune_uninstalls_and_it_takes_dependants_first() -> Result<()> {
+async fn only_prune_uninstalls_and_it_takes_dependants_first() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     fleet.put(&Chart::new("db", "1.0.0"))?;
     // It holds up the uninstall of `web`, so that the order shows.
@@ -62,7 +62,7 @@ async fn ready(fleet: &Fleet<'_>, check: impl Fn(&Package) -> bool) -> Result<Pa
 }
 
 #[tokio::test]
-async fn scenario_9_a_hand_written_edited_or_deleted_package_changes_no_release() -> Result<()> {
+async fn a_hand_written_edited_or_deleted_package_changes_no_release() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     let plane = fleet.add("dev", "").await?;
     fleet.put(&web("1.0.0"))?;

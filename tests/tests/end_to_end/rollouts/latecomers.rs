@@ -8,7 +8,7 @@ use super::{TWO_WAVES, dev_and_prod, file, turn};
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_6_a_cluster_that_joins_during_a_halt_gets_the_last_good_rollout() -> Result<()> {
+async fn a_cluster_that_joins_during_a_halt_gets_the_last_good_rollout() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, dev_and_prod(None).await?);
     fleet.add_again("dev", "--label env=dev --var size=1").await?;
     fleet.add_again("prod", "--label env=prod --var size=2").await?;
@@ -29,7 +29,7 @@ async fn scenario_6_a_cluster_that_joins_during_a_halt_gets_the_last_good_rollou
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_7_an_unreachable_cluster_holds_its_wave_or_is_passed_over_and_catches_up() -> Result<()> {
+async fn an_unreachable_cluster_holds_its_wave_or_is_passed_over_and_catches_up() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     let (_engine, away) = (fleet.run(&[]).await?, fleet.plane("prod")?);
     away.stop().await;

@@ -1,7 +1,6 @@
 //! Rollouts, through the real commands, on three real API servers. The tests take turns on those.
 //!
-//! Numbered tests are the scenarios that rollouts were specified by. Scenario 10 is in `crashes`, and in the simulation
-//! of `podless-rollouts`.
+//! Rollouts that are killed part of the way are tested in `crashes`, and in the simulation of `podless-rollouts`.
 
 use podless_testbed::{Chart, Result, Run, Stack, fleet::Fleet};
 use tokio::sync::{Mutex, MutexGuard};
@@ -49,7 +48,7 @@ async fn dev_and_prod(stack: Option<&Stack>) -> Result<Fleet<'_>> {
 /// The emulator enforces each function's role, and `packages` reaches each cluster with only its own.
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenarios_1_to_3_and_11_on_the_stack() -> Result<()> {
+async fn rollouts_are_planned_approved_and_rolled_back_on_the_stack() -> Result<()> {
     let (_turn, stack) =
         (turn().await, Stack::deploy(&[Stack::QUICK, &[("RolloutCheckInterval", "1s")]].concat()).await?);
     let clear = async |fleet: Fleet<'_>| {

@@ -92,7 +92,7 @@ async fn plan_and_apply(fleet: &Fleet<'_>, file: &str, flags: &str) -> Result<Ve
 }
 
 #[tokio::test]
-async fn scenario_11_a_plan_names_what_apply_changes_shows_no_secret_and_catches_an_immutable_field() -> Result<()> {
+async fn a_plan_names_what_apply_changes_shows_no_secret_and_catches_an_immutable_field() -> Result<()> {
     let _turn = turn().await;
     Box::pin(objects_secrets_and_an_immutable_field(None)).await.map(drop)
 }

@@ -49,7 +49,7 @@ fn empty_fleet() -> Result<Fleet<'static>> {
 }
 
 #[tokio::test]
-async fn scenario_12_a_commit_reaches_the_fleet_a_broken_one_does_not_and_an_undo_sticks() -> Result<()> {
+async fn a_commit_reaches_the_fleet_a_broken_one_does_not_and_an_undo_sticks() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     fleet.add("dev", "").await?;
     fleet.write("state/secrets/git", &format!("{TOKEN}\n"))?;
@@ -67,7 +67,7 @@ async fn scenario_12_a_commit_reaches_the_fleet_a_broken_one_does_not_and_an_und
 /// The emulator enforces the function's role.
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_12_on_the_stack() -> Result<()> {
+async fn a_git_source_is_followed_on_the_stack_within_the_functions_role() -> Result<()> {
     let parameters = [Stack::QUICK, &[("RolloutCheckInterval", "1s")]].concat();
     let (_turn, stack) = (turn().await, Stack::deploy(&parameters).await?);
     let (mut fleet, ports) = (Fleet::new(Some(&stack))?, stack.ports().await);

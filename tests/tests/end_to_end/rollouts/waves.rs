@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{TWO_WAVES, dev_and_prod, file, turn, web};
 
 #[tokio::test]
-async fn scenario_2_the_second_wave_waits_for_the_soak_and_an_approval() -> Result<()> {
+async fn the_second_wave_waits_for_the_soak_and_an_approval() -> Result<()> {
     let _turn = turn().await;
     Box::pin(variables_soak_and_approval(None)).await.map(drop)
 }
@@ -52,7 +52,7 @@ waves:
 }
 
 #[tokio::test]
-async fn scenario_3_a_bad_version_stops_in_the_first_wave_and_is_rolled_back() -> Result<()> {
+async fn a_bad_version_stops_in_the_first_wave_and_is_rolled_back() -> Result<()> {
     let _turn = turn().await;
     Box::pin(a_bad_version_is_rolled_back(None)).await.map(drop)
 }
@@ -78,7 +78,7 @@ pub async fn a_bad_version_is_rolled_back(stack: Option<&Stack>) -> Result<Fleet
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn scenario_5_only_a_fix_ends_a_halt_and_an_old_approval_does_not_count() -> Result<()> {
+async fn only_a_fix_ends_a_halt_and_an_old_approval_does_not_count() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     let waves = TWO_WAVES.replace("{name: prod}", "{name: prod, approve: true}");
     let printed = fleet.apply(&file("{fail: the host is missing}", &waves), "", 1).await?;

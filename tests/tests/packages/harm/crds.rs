@@ -10,12 +10,12 @@ fn with_crd(name: &str, version: &str, folder: &str, crd: &str) -> Chart {
     Chart::new(name, version).file(&format!("{folder}/thing.yaml"), crd)
 }
 
-pub async fn b1_a_step_back_keeps_fields_and_versions(plane: &ControlPlane) -> Result<()> {
+pub async fn a_step_back_keeps_fields_and_versions(plane: &ControlPlane) -> Result<()> {
     for (group, folder, second) in [
-        ("b1a.example", "crds", &[("v1", "ab")][..]),
-        ("b1b.example", "templates", &[("v1", "ab")]),
-        ("b1c.example", "crds", &[("v1", "ab"), ("v2", "ab")]),
-        ("b1d.example", "templates", &[("v1", "a"), ("v2", "ab")]),
+        ("back-crds.example", "crds", &[("v1", "ab")][..]),
+        ("back-templates.example", "templates", &[("v1", "ab")]),
+        ("back-versions-crds.example", "crds", &[("v1", "ab"), ("v2", "ab")]),
+        ("back-versions-templates.example", "templates", &[("v1", "a"), ("v2", "ab")]),
     ] {
         let chart = |version, versions| with_crd("web", version, folder, &crd(group, versions));
         let third = [second, &[("v3", "a")]].concat().iter().map(|(name, _)| (*name, "a")).collect::<Vec<_>>();
@@ -38,8 +38,8 @@ pub async fn b1_a_step_back_keeps_fields_and_versions(plane: &ControlPlane) -> R
     Ok(())
 }
 
-pub async fn b2_a_shared_crd_is_left_alone(plane: &ControlPlane) -> Result<()> {
-    for (group, folder) in [("b2a.example", "crds"), ("b2b.example", "templates")] {
+pub async fn a_shared_crd_is_left_alone(plane: &ControlPlane) -> Result<()> {
+    for (group, folder) in [("shared-crds.example", "crds"), ("shared-templates.example", "templates")] {
         let newer = with_crd("newer", "1.0.0", folder, &crd(group, &[("v1", "ab")]));
         let older = with_crd("older", "9.0.0", "crds", &crd(group, &[("v1", "a")]));
         let bench = Bench::new(plane, &[newer, older]).await?;
@@ -55,48 +55,51 @@ pub async fn b2_a_shared_crd_is_left_alone(plane: &ControlPlane) -> Result<()> {
     Ok(())
 }
 
-pub async fn b3_a_rollback_keeps_a_new_crd_and_its_objects(plane: &ControlPlane) -> Result<()> {
-    let second = with_crd("web", "2.0.0", "templates", &crd("b3.example", &[("v1", "a")])).with_hook("post-upgrade");
+pub async fn a_rollback_keeps_a_new_crd_and_its_objects(plane: &ControlPlane) -> Result<()> {
+    let second =
+        with_crd("web", "2.0.0", "templates", &crd("rolled-back.example", &[("v1", "a")])).with_hook("post-upgrade");
     let bench = Bench::new(plane, &[web(), second]).await?;
     bench.succeed("web", json!({})).await?;
     let used_and_failed = async {
-        bench.put_thing("b3.example/v1", "a").await?;
+        bench.put_thing("rolled-back.example/v1", "a").await?;
         Kubelet::new(plane, &bench.site.target).await?.exit_job("web-hook-2", 1).await?;
         bench.kubectl(&["patch", "job/web-hook-2", r#"--patch={"spec": {"backoffLimit": 0}}"#]).await
     };
     let upgrade =
         bench.stall("web", rolling_back(json!({"packageVersion": "2.0.0", "timeout": "20s"})), "*rolled back*");
     tokio::try_join!(upgrade, used_and_failed)?;
-    assert_eq!(bench.fields("b3.example").await?, ["a", "a"]);
-    assert!(bench.warnings().await?.contains("things.b3.example"));
+    assert_eq!(bench.fields("rolled-back.example").await?, ["a", "a"]);
+    assert!(bench.warnings().await?.contains("things.rolled-back.example"));
     Ok(())
 }
 
-pub async fn b4_a_crd_may_move_into_the_templates(plane: &ControlPlane) -> Result<()> {
-    let chart = |version, folder, fields| with_crd("web", version, folder, &crd("b4.example", &[("v1", fields)]));
+pub async fn a_crd_may_move_into_the_templates(plane: &ControlPlane) -> Result<()> {
+    let chart = |version, folder, fields| with_crd("web", version, folder, &crd("moved.example", &[("v1", fields)]));
     let charts = [chart("1.0.0", "crds", "a"), chart("2.0.0", "templates", "ab"), chart("3.0.0", "crds", "abc")];
     let bench = Bench::new(plane, &charts).await?;
     bench.succeed("web", json!({})).await?;
-    bench.put_thing("b4.example/v1", "a").await?;
+    bench.put_thing("moved.example/v1", "a").await?;
     for (version, fields) in [("2.0.0", "ab"), ("3.0.0", "abc")] {
         bench.succeed("web", json!({"packageVersion": version})).await?;
-        assert_eq!(bench.fields("b4.example").await?, [fields, "a"]);
+        assert_eq!(bench.fields("moved.example").await?, [fields, "a"]);
     }
     Ok(())
 }
 
-pub async fn b5_crds_are_established_before_their_objects(plane: &ControlPlane) -> Result<()> {
-    let chart = with_crd("web", "1.0.0", "crds", &crd("b5.example", &[("v1", "a")]))
-        .file("templates/one.yaml", "{apiVersion: b5.example/v1, kind: Thing, metadata: {name: one}, spec: {a: x}}");
+pub async fn crds_are_established_before_their_objects(plane: &ControlPlane) -> Result<()> {
+    let chart = with_crd("web", "1.0.0", "crds", &crd("awaited.example", &[("v1", "a")])).file(
+        "templates/one.yaml",
+        "{apiVersion: awaited.example/v1, kind: Thing, metadata: {name: one}, spec: {a: x}}",
+    );
     let bench = Bench::new(plane, &[chart]).await?;
     // A busy API server serves a new kind only some time after it has accepted the CRD.
-    bench.stepper.proxy.spoil(|call| call.path.starts_with("/apis/b5.example").then_some(Fault::Refuse(404)));
+    bench.stepper.proxy.spoil(|call| call.path.starts_with("/apis/awaited.example").then_some(Fault::Refuse(404)));
     bench.site.apply("web", json!({})).await?;
     assert!(matches!(bench.settle("web").await?.next, Ok(podless_core::Next::After(_))));
     assert!(bench.site.releases().await?.is_empty());
     bench.stepper.proxy.mend();
     bench.succeed("web", json!({})).await?;
-    assert_eq!(bench.fields("b5.example").await?, ["a", "a"]);
+    assert_eq!(bench.fields("awaited.example").await?, ["a", "a"]);
     assert_eq!((bench.warnings().await?, bench.site.revisions("web").await?), (String::new(), vec!["deployed".into()]));
     Ok(())
 }

@@ -7,10 +7,10 @@ use serde_json::json;
 use super::{crd, with_claim};
 use crate::{Bench, web};
 
-pub async fn a1_what_holds_data_outlives_an_upgrade(plane: &ControlPlane) -> Result<()> {
-    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: a1}}";
+pub async fn what_holds_data_outlives_an_upgrade(plane: &ControlPlane) -> Result<()> {
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: lasting}}";
     let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}";
-    let more = [namespace, map, &crd("a1.example", &[("v1", "a")])].join("\n---\n");
+    let more = [namespace, map, &crd("lasting.example", &[("v1", "a")])].join("\n---\n");
     let chart = with_claim("db")
         .file("templates/more.yaml", &format!("{{{{ if .Values.persistence }}}}\n{more}\n{{{{ end }}}}"));
     let bench = Bench::new(plane, &[chart]).await?;
@@ -23,7 +23,7 @@ pub async fn a1_what_holds_data_outlives_an_upgrade(plane: &ControlPlane) -> Res
     bench.succeed("db", spec.clone()).await?;
     assert!(!bench.has("configmap/extra").await?);
     let warnings = bench.warnings().await?;
-    for (object, name) in [("pvc", "data"), ("namespace", "a1"), ("crd", "things.a1.example")] {
+    for (object, name) in [("pvc", "data"), ("namespace", "lasting"), ("crd", "things.lasting.example")] {
         assert!(bench.has(&format!("{object}/{name}")).await?, "{object} is gone");
         assert!(warnings.contains(&format!("/{name}")), "{warnings}");
     }
@@ -34,7 +34,7 @@ pub async fn a1_what_holds_data_outlives_an_upgrade(plane: &ControlPlane) -> Res
     Ok(())
 }
 
-pub async fn a2_an_emptied_source_stalls(plane: &ControlPlane) -> Result<()> {
+pub async fn an_emptied_source_stalls(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[with_claim("db")]).await?;
     let spec = json!({"valuesFrom": [{"kind": "ConfigMap", "name": "values"}]});
     bench.put_values("persistence: true").await?;
@@ -50,7 +50,7 @@ pub async fn a2_an_emptied_source_stalls(plane: &ControlPlane) -> Result<()> {
     Ok(())
 }
 
-pub async fn a3_a_release_is_not_upgraded_to_another_chart(plane: &ControlPlane) -> Result<()> {
+pub async fn a_release_is_not_upgraded_to_another_chart(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[with_claim("db"), web()]).await?;
     let spec = |entry| json!({"packageName": entry, "config": "persistence: true"});
     bench.succeed("db", spec("db")).await?;
@@ -60,35 +60,39 @@ pub async fn a3_a_release_is_not_upgraded_to_another_chart(plane: &ControlPlane)
     Ok(())
 }
 
-pub async fn a4_adoption_drops_no_values(plane: &ControlPlane) -> Result<()> {
-    let bench = Bench::new(plane, &[with_claim("a4")]).await?;
-    bench.by_hand("a4", &with_claim("a4"), &["--set=persistence=true,login.user=me,login.password=hunter2"]).await?;
+pub async fn adoption_drops_no_values(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::new(plane, &[with_claim("valued")]).await?;
+    bench
+        .by_hand("valued", &with_claim("valued"), &["--set=persistence=true,login.user=me,login.password=hunter2"])
+        .await?;
     let spec = |config| json!({"adopt": true, "config": config});
-    bench.stall("a4", spec(""), "*would drop the values login, persistence").await?;
-    bench.stall("a4", spec("{persistence: true, login: {user: me}}"), "*would drop the values login.password").await?;
-    bench.succeed("a4", spec("{persistence: true, login: {user: me, password: hunter2}}")).await?;
-    assert_eq!(bench.site.revisions("a4").await?, ["deployed"]);
-    bench.succeed("a4", spec("persistence: true")).await?;
-    assert!(bench.values("a4").await?["login"].is_null());
+    bench.stall("valued", spec(""), "*would drop the values login, persistence").await?;
+    bench
+        .stall("valued", spec("{persistence: true, login: {user: me}}"), "*would drop the values login.password")
+        .await?;
+    bench.succeed("valued", spec("{persistence: true, login: {user: me, password: hunter2}}")).await?;
+    assert_eq!(bench.site.revisions("valued").await?, ["deployed"]);
+    bench.succeed("valued", spec("persistence: true")).await?;
+    assert!(bench.values("valued").await?["login"].is_null());
     Ok(())
 }
 
-pub async fn a5_backing_out_of_an_adoption_leaves_the_release(plane: &ControlPlane) -> Result<()> {
-    let chart = with_claim("a5").file("templates/service.yaml", super::SERVICE);
+pub async fn backing_out_of_an_adoption_leaves_the_release(plane: &ControlPlane) -> Result<()> {
+    let chart = with_claim("adopted").file("templates/service.yaml", super::SERVICE);
     let bench = Bench::new(plane, std::slice::from_ref(&chart)).await?;
-    bench.by_hand("a5", &chart, &["--set=persistence=true"]).await?;
+    bench.by_hand("adopted", &chart, &["--set=persistence=true"]).await?;
     // The first is refused at once, and the second only by the API server, in the upgrade that follows the adoption.
     for config in ["port: 99999", "{persistence: true, port: 99999}"] {
-        bench.fail("a5", json!({"adopt": true, "config": config}), "*").await?;
-        bench.site.delete("a5").await?;
-        assert_eq!(bench.settle("a5").await?.next, Ok(Next::Gone));
-        assert!(bench.has("pvc/data").await? && bench.site.releases().await? == ["a5"], "{config}");
+        bench.fail("adopted", json!({"adopt": true, "config": config}), "*").await?;
+        bench.site.delete("adopted").await?;
+        assert_eq!(bench.settle("adopted").await?.next, Ok(Next::Gone));
+        assert!(bench.has("pvc/data").await? && bench.site.releases().await? == ["adopted"], "{config}");
     }
 
-    bench.succeed("a5", json!({"adopt": true, "config": "persistence: true"})).await?;
-    bench.site.delete("a5").await?;
-    bench.settle("a5").await?;
-    assert!(!bench.has("configmap/a5").await?, "once it is adopted, it goes with its Package");
+    bench.succeed("adopted", json!({"adopt": true, "config": "persistence: true"})).await?;
+    bench.site.delete("adopted").await?;
+    bench.settle("adopted").await?;
+    assert!(!bench.has("configmap/adopted").await?, "once it is adopted, it goes with its Package");
     Ok(())
 }
 
@@ -105,7 +109,7 @@ async fn sweep_away(bench: &Bench<'_>, holder: &str) -> Result<()> {
     Ok(())
 }
 
-pub async fn a6_releases_outlive_the_packages_namespace(plane: &ControlPlane) -> Result<()> {
+pub async fn releases_outlive_the_packages_namespace(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     sweep_away(&bench, &format!("namespace/{}", bench.site.namespace)).await?;
 
@@ -114,25 +118,25 @@ pub async fn a6_releases_outlive_the_packages_namespace(plane: &ControlPlane) ->
     heir.succeed("web", json!({"adopt": true})).await
 }
 
-pub async fn a6_releases_outlive_the_package_crd(_: &ControlPlane) -> Result<()> {
+pub async fn releases_outlive_the_package_crd(_: &ControlPlane) -> Result<()> {
     let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
     sweep_away(&Bench::installed(&plane, json!({})).await?, "crd/packages.packages.eks.amazonaws.com").await
 }
 
-pub async fn a7_a_chart_that_is_installed_elsewhere_gets_no_second_copy(plane: &ControlPlane) -> Result<()> {
-    let (first, chart) = (Bench::new(plane, &[]).await?, Chart::new("a7", "1.0.0"));
+pub async fn a_chart_that_is_installed_elsewhere_gets_no_second_copy(plane: &ControlPlane) -> Result<()> {
+    let (first, chart) = (Bench::new(plane, &[]).await?, Chart::new("single", "1.0.0"));
     first.by_hand("database", &chart, &[]).await?;
-    let bench = Bench::new(plane, &[web().needs("a7"), chart]).await?;
-    let cause = format!("*chart a7 is installed already, as release database in namespace {}", first.site.target);
+    let bench = Bench::new(plane, &[web().needs("single"), chart]).await?;
+    let cause = format!("*chart single is installed already, as release database in namespace {}", first.site.target);
 
-    bench.fail("web", json!({}), "Waiting for dependencies: a7").await?;
-    bench.settle("a7").await?;
-    assert!(crate::fits(&bench.site.status("a7").await?.detail, &cause));
-    bench.stall("a7", json!({"adopt": true, "releaseName": "database"}), &cause).await?;
+    bench.fail("web", json!({}), "Waiting for dependencies: single").await?;
+    bench.settle("single").await?;
+    assert!(crate::fits(&bench.site.status("single").await?.detail, &cause));
+    bench.stall("single", json!({"adopt": true, "releaseName": "database"}), &cause).await?;
     assert!(bench.site.releases().await?.is_empty());
 
     bench
-        .succeed("a7", json!({"adopt": true, "releaseName": "database", "targetNamespace": first.site.target}))
+        .succeed("single", json!({"adopt": true, "releaseName": "database", "targetNamespace": first.site.target}))
         .await?;
     bench.succeed("web", json!({})).await
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{Bench, web};
 
-pub async fn c1_a_namespace_that_exists_is_not_edited(plane: &ControlPlane) -> Result<()> {
+pub async fn a_namespace_that_exists_is_not_edited(plane: &ControlPlane) -> Result<()> {
     let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {pod-security.kubernetes.io/enforce: restricted}}}";
     let bench = Bench::new(plane, &[Chart::new("team", "1.0.0").file("templates/team.yaml", namespace), web()]).await?;
     bench.site.set_controller(json!({"createNamespace": true})).await?;
@@ -21,7 +21,7 @@ pub async fn c1_a_namespace_that_exists_is_not_edited(plane: &ControlPlane) -> R
     Ok(())
 }
 
-pub async fn c2_of_two_packages_for_one_release_one_is_refused(plane: &ControlPlane) -> Result<()> {
+pub async fn of_two_packages_for_one_release_one_is_refused(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web()]).await?;
     let spec = |title| json!({"packageName": "web", "releaseName": "shared", "config": format!("title: {title}")});
     bench.site.apply("one", spec("one")).await?;
@@ -44,7 +44,7 @@ pub async fn c2_of_two_packages_for_one_release_one_is_refused(plane: &ControlPl
     Ok(())
 }
 
-pub async fn c3_a_hand_run_upgrade_is_dated_by_its_record(plane: &ControlPlane) -> Result<()> {
+pub async fn a_hand_run_upgrade_is_dated_by_its_record(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     bench.kubectl(&["label", "secret/sh.helm.release.v1.web.v1", "modifiedAt=1000000000", "--overwrite"]).await?;
     let mut helm = plane.helm()?;
@@ -56,17 +56,17 @@ pub async fn c3_a_hand_run_upgrade_is_dated_by_its_record(plane: &ControlPlane) 
     Ok(())
 }
 
-pub async fn c4_aggregated_rules_are_no_drift(plane: &ControlPlane) -> Result<()> {
+pub async fn aggregated_rules_are_no_drift(plane: &ControlPlane) -> Result<()> {
     let roles = "\
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: c4},
- aggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: c4}}]}, rules: []}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: aggregate},
+ aggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: aggregate}}]}, rules: []}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: c4-part, labels: {part-of: c4}},
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: aggregate-part, labels: {part-of: aggregate}},
  rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]}";
     let bench = Bench::new(plane, &[web().file("templates/roles.yaml", roles)]).await?;
     bench.succeed("web", json!({"driftDetection": {"mode": "enabled"}})).await?;
     let aggregated = || async {
-        let role = bench.object("clusterrole/c4").await?;
+        let role = bench.object("clusterrole/aggregate").await?;
         anyhow::ensure!(role["rules"][0].is_object());
         Ok(role)
     };
@@ -74,7 +74,7 @@ pub async fn c4_aggregated_rules_are_no_drift(plane: &ControlPlane) -> Result<()
     bench.wake("web").await?;
     bench.expect_report("web", Condition::Ready, &[]).await?;
     assert_eq!(
-        (bench.object("clusterrole/c4").await?, bench.events("web").await?),
+        (bench.object("clusterrole/aggregate").await?, bench.events("web").await?),
         (before, vec!["Normal/Installed".into()])
     );
     Ok(())

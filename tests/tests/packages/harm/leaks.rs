@@ -15,7 +15,7 @@ impl Bench<'_> {
     }
 }
 
-pub async fn e2_errors_quote_neither_lookups_nor_config(plane: &ControlPlane) -> Result<()> {
+pub async fn errors_quote_neither_lookups_nor_config(plane: &ControlPlane) -> Result<()> {
     let job = r#"{{ $password := (lookup "v1" "Secret" .Release.Namespace "db").data.password | b64dec }}
 {apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {suspend: false, template: {spec: {restartPolicy: Never,
  containers: [{name: job, image: {{ .Values.image }}, env: [{name: PASSWORD, value: {{ quote $password }} }]}]}}}}"#;
@@ -35,7 +35,7 @@ pub async fn e2_errors_quote_neither_lookups_nor_config(plane: &ControlPlane) ->
     Ok(())
 }
 
-pub async fn e4_what_is_no_secret_stays_readable(plane: &ControlPlane) -> Result<()> {
+pub async fn what_is_no_secret_stays_readable(plane: &ControlPlane) -> Result<()> {
     let set = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: {{ .Values.replicas }},
  selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}}}";
     let bench = Bench::new(plane, &[web().file("templates/deployment.yaml", set)]).await?;

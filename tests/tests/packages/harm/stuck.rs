@@ -15,7 +15,7 @@ fn deployed() -> Chart {
     web().file("templates/deployment.yaml", deployment)
 }
 
-pub async fn g1_a_repeated_env_name_does_not_block_an_upgrade(plane: &ControlPlane) -> Result<()> {
+pub async fn a_repeated_env_name_does_not_block_an_upgrade(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[deployed()]).await?;
     bench.by_hand("web", &deployed(), &["--set=twice=true", "--server-side=false"]).await?;
     for name in ["web", "new"] {
@@ -34,7 +34,7 @@ pub async fn g1_a_repeated_env_name_does_not_block_an_upgrade(plane: &ControlPla
     Ok(())
 }
 
-pub async fn g2_a_deployment_can_change_to_recreate(plane: &ControlPlane) -> Result<()> {
+pub async fn a_deployment_can_change_to_recreate(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[deployed()]).await?;
     for (config, expected) in [("", "RollingUpdate"), ("strategy: Recreate", "Recreate"), ("", "RollingUpdate")] {
         bench.succeed("web", json!({"config": config})).await?;
@@ -43,34 +43,34 @@ pub async fn g2_a_deployment_can_change_to_recreate(plane: &ControlPlane) -> Res
     Ok(())
 }
 
-pub async fn g3_a_removed_api_does_not_block_an_upgrade(plane: &ControlPlane) -> Result<()> {
+pub async fn a_removed_api_does_not_block_an_upgrade(plane: &ControlPlane) -> Result<()> {
     let thing = |api_version: &str| format!("{{apiVersion: {api_version}, kind: Thing, metadata: {{name: one}}}}");
     let first = web()
-        .file("templates/a.yaml", &thing("g3a.example/v1beta1"))
-        .file("templates/b.yaml", &thing("g3b.example/v1"));
+        .file("templates/a.yaml", &thing("narrowed.example/v1beta1"))
+        .file("templates/b.yaml", &thing("withdrawn.example/v1"));
     let bench =
-        Bench::new(plane, &[first, Chart::new("web", "2.0.0").file("templates/a.yaml", &thing("g3a.example/v1"))])
+        Bench::new(plane, &[first, Chart::new("web", "2.0.0").file("templates/a.yaml", &thing("narrowed.example/v1"))])
             .await?;
-    plane.apply(&crd("g3a.example", &[("v1beta1", "a"), ("v1", "a")])).await?;
-    plane.apply(&crd("g3b.example", &[("v1", "a")])).await?;
-    eventually("the CRDs", || bench.kubectl(&["get", "things.g3a.example,things.g3b.example"])).await?;
+    plane.apply(&crd("narrowed.example", &[("v1beta1", "a"), ("v1", "a")])).await?;
+    plane.apply(&crd("withdrawn.example", &[("v1", "a")])).await?;
+    eventually("the CRDs", || bench.kubectl(&["get", "things.narrowed.example,things.withdrawn.example"])).await?;
     bench.succeed("web", json!({})).await?;
-    let uid = bench.object("things.g3a.example/one").await?["metadata"]["uid"].take();
+    let uid = bench.object("things.narrowed.example/one").await?["metadata"]["uid"].take();
 
-    plane.apply(&crd("g3a.example", &[("v1", "a")])).await?;
-    bench.kubectl(&["delete", "crd/things.g3b.example"]).await?;
+    plane.apply(&crd("narrowed.example", &[("v1", "a")])).await?;
+    bench.kubectl(&["delete", "crd/things.withdrawn.example"]).await?;
     let unlisted = || async {
         let groups = bench.kubectl(&["get", "--raw=/apis"]).await?;
-        anyhow::ensure!(!groups.contains("g3a.example/v1beta1") && !groups.contains("g3b.example"));
+        anyhow::ensure!(!groups.contains("narrowed.example/v1beta1") && !groups.contains("withdrawn.example"));
         Ok(())
     };
     eventually("the APIs to go", unlisted).await?;
     bench.succeed("web", json!({"packageVersion": "2.0.0"})).await?;
-    assert_eq!(bench.object("things.v1.g3a.example/one").await?["metadata"]["uid"], uid);
+    assert_eq!(bench.object("things.v1.narrowed.example/one").await?["metadata"]["uid"], uid);
     Ok(())
 }
 
-pub async fn i4_a_rollback_by_hand_outlives_the_state(plane: &ControlPlane) -> Result<()> {
+pub async fn a_rollback_by_hand_outlives_the_state(plane: &ControlPlane) -> Result<()> {
     let mut bench = Bench::installed(plane, json!({"config": "title: good"})).await?;
     bench.succeed("web", json!({"config": "title: bad"})).await?;
     bench.site.helm(&["rollback", "web", "1"]).await?;
@@ -84,7 +84,7 @@ pub async fn i4_a_rollback_by_hand_outlives_the_state(plane: &ControlPlane) -> R
     Ok(())
 }
 
-pub async fn i7_a_large_config_gets_a_status(plane: &ControlPlane) -> Result<()> {
+pub async fn a_large_config_gets_a_status(plane: &ControlPlane) -> Result<()> {
     let chart = web().file("templates/config.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}}");
     let bench = Bench::new(plane, &[chart]).await?;
     // The API server stores `<` as six bytes, so this is close to the most that etcd takes.

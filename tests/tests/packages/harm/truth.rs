@@ -13,7 +13,7 @@ fn served() -> Chart {
     web().file("templates/service.yaml", SERVICE)
 }
 
-pub async fn d1_a_release_that_was_never_deployed_is_installed(plane: &ControlPlane) -> Result<()> {
+pub async fn a_release_that_was_never_deployed_is_installed(plane: &ControlPlane) -> Result<()> {
     let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: seeded, annotations: {helm.sh/hook: post-install}}}";
     let bench = Bench::new(plane, &[served().file("templates/hook.yaml", hook)]).await?;
     bench.fail("web", json!({"config": "port: 99999"}), "*must be between 1 and 65535*").await?;
@@ -22,7 +22,7 @@ pub async fn d1_a_release_that_was_never_deployed_is_installed(plane: &ControlPl
     Ok(())
 }
 
-pub async fn d2_an_object_without_an_api_version_stops_every_write(plane: &ControlPlane) -> Result<()> {
+pub async fn an_object_without_an_api_version_stops_every_write(plane: &ControlPlane) -> Result<()> {
     let bench =
         Bench::new(plane, &[web().file("templates/bad.yaml", "{kind: Service, metadata: {name: bad}}")]).await?;
     for _ in 0..2 {
@@ -32,7 +32,7 @@ pub async fn d2_an_object_without_an_api_version_stops_every_write(plane: &Contr
     Ok(())
 }
 
-pub async fn d3_what_a_failed_or_killed_upgrade_made_goes(plane: &ControlPlane) -> Result<()> {
+pub async fn what_a_failed_or_killed_upgrade_made_goes(plane: &ControlPlane) -> Result<()> {
     let extra = "{{ with .Values.extra }}{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ . }} } }{{ end }}";
     let bench = Bench::new(plane, &[served().file("templates/extra.yaml", extra)]).await?;
     let fail_with = async |name: &str| {
@@ -61,7 +61,7 @@ pub async fn d3_what_a_failed_or_killed_upgrade_made_goes(plane: &ControlPlane) 
     Ok(())
 }
 
-pub async fn d4_a_key_that_leaves_string_data_goes(plane: &ControlPlane) -> Result<()> {
+pub async fn a_key_that_leaves_string_data_goes(plane: &ControlPlane) -> Result<()> {
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {{ toJson .Values.keys }} }";
     let bench = Bench::new(plane, &[web().file("templates/secret.yaml", secret)]).await?;
     bench.succeed("web", json!({"config": "keys: {stays: a, goes: b}"})).await?;
@@ -71,7 +71,7 @@ pub async fn d4_a_key_that_leaves_string_data_goes(plane: &ControlPlane) -> Resu
     Ok(())
 }
 
-pub async fn d5_a_package_stays_until_its_objects_are_gone(plane: &ControlPlane) -> Result<()> {
+pub async fn a_package_stays_until_its_objects_are_gone(plane: &ControlPlane) -> Result<()> {
     let held = "{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [operator.example/hold]}}";
     let charts = [web().needs("operator").file("templates/held.yaml", held), Chart::new("operator", "1.0.0")];
     let bench = Bench::new(plane, &charts).await?;
@@ -101,7 +101,7 @@ pub async fn d5_a_package_stays_until_its_objects_are_gone(plane: &ControlPlane)
     Ok(())
 }
 
-pub async fn d6_a_package_goes_only_with_its_release(plane: &ControlPlane) -> Result<()> {
+pub async fn a_package_goes_only_with_its_release(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({})).await?;
     bench.site.delete("web").await?;
     // Each try lets one more read of the records through, whether it is ours or Helm's.
@@ -120,22 +120,23 @@ pub async fn d6_a_package_goes_only_with_its_release(plane: &ControlPlane) -> Re
     anyhow::bail!("the Package never went")
 }
 
-pub async fn d7_objects_outside_a_deleted_namespace_are_removed(plane: &ControlPlane) -> Result<()> {
-    let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: d7}}";
+pub async fn objects_outside_a_deleted_namespace_are_removed(plane: &ControlPlane) -> Result<()> {
+    let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: outside}}";
     let bench = Bench::new(plane, &[web().file("templates/role.yaml", role)]).await?;
     bench.succeed("web", json!({})).await?;
     bench.kubectl(&["delete", "namespace", &bench.site.target]).await?;
     bench.site.delete("web").await?;
     assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
-    assert!(!bench.has("clusterrole/d7").await?);
+    assert!(!bench.has("clusterrole/outside").await?);
     Ok(())
 }
 
-pub async fn d8_a_custom_resource_is_ready_by_its_conditions(plane: &ControlPlane) -> Result<()> {
-    plane.apply(&crd("d8.example", &[("v1", "a")])).await?;
-    let thing = "{apiVersion: d8.example/v1, kind: Thing, metadata: {name: one}, status: {{ toJson .Values.status }} }";
+pub async fn a_custom_resource_is_ready_by_its_conditions(plane: &ControlPlane) -> Result<()> {
+    plane.apply(&crd("conditions.example", &[("v1", "a")])).await?;
+    let thing =
+        "{apiVersion: conditions.example/v1, kind: Thing, metadata: {name: one}, status: {{ toJson .Values.status }} }";
     let bench = Bench::new(plane, &[web().file("templates/thing.yaml", thing)]).await?;
-    podless_testbed::eventually("the CRD", || bench.kubectl(&["get", "things.d8.example"])).await?;
+    podless_testbed::eventually("the CRD", || bench.kubectl(&["get", "things.conditions.example"])).await?;
     let spec = |status| json!({"wait": true, "config": format!("status: {status}")});
     for status in [
         "{conditions: [{type: Ready, status: 'False'}]}",
@@ -147,7 +148,7 @@ pub async fn d8_a_custom_resource_is_ready_by_its_conditions(plane: &ControlPlan
     bench.succeed("web", spec("{conditions: [{type: Ready, status: 'True'}]}")).await
 }
 
-pub async fn d9_what_was_rolled_back_is_not_tried_again(plane: &ControlPlane) -> Result<()> {
+pub async fn what_was_rolled_back_is_not_tried_again(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[served()]).await?;
     bench.succeed("web", json!({})).await?;
     bench.stall("web", rolling_back(json!({"config": "port: 99999"})), "*rolled back*").await?;
@@ -161,7 +162,7 @@ pub async fn d9_what_was_rolled_back_is_not_tried_again(plane: &ControlPlane) ->
     Ok(())
 }
 
-pub async fn d10_a_retry_keeps_generated_passwords(plane: &ControlPlane) -> Result<()> {
+pub async fn a_retry_keeps_generated_passwords(plane: &ControlPlane) -> Result<()> {
     let secret =
         "{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: {{ randAlphaNum 12 | b64enc }} } }";
     let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: 'post-install,post-upgrade'}}}";

@@ -49,23 +49,23 @@ async fn compare(plane: &ControlPlane, chart: Chart, texts: &[impl AsRef<str>]) 
     Ok(accepted)
 }
 
-pub async fn f1_keys_mean_what_they_mean_to_helm(plane: &ControlPlane) -> Result<()> {
+pub async fn keys_mean_what_they_mean_to_helm(plane: &ControlPlane) -> Result<()> {
     let chart = web().file("values.yaml", "{point: {y: 1}, more: {on: 1, 010: 1, 1.10: 1}}");
     assert_eq!(compare(plane, chart, &["point: {y: 2}", "more: {on: 2, 010: 2, 1.10: 2}"]).await?, 2);
     Ok(())
 }
 
-pub async fn f2_merges_and_numbers_mean_what_they_mean_to_helm(plane: &ControlPlane) -> Result<()> {
+pub async fn merges_and_numbers_mean_what_they_mean_to_helm(plane: &ControlPlane) -> Result<()> {
     assert_eq!(compare(plane, web(), &["m: {x: 2, <<: {x: 1}}", "size: 1_000.5"]).await?, 2);
     Ok(())
 }
 
-pub async fn f3_document_markers_and_repeated_keys_are_accepted(plane: &ControlPlane) -> Result<()> {
+pub async fn document_markers_and_repeated_keys_are_accepted(plane: &ControlPlane) -> Result<()> {
     assert_eq!(compare(plane, web(), &["a: 1\n---\n", "a: 1\na: 2", "a: {b: 1}\n---\na: {c: 2}"]).await?, 3);
     Ok(())
 }
 
-pub async fn f4_a_schema_refuses_only_what_helm_refuses(plane: &ControlPlane) -> Result<()> {
+pub async fn a_schema_refuses_only_what_helm_refuses(plane: &ControlPlane) -> Result<()> {
     let pair = json!({"type": "array", "prefixItems": [{"type": "string"}], "items": {"type": "integer"}});
     let schema = json!({"$schema": "https://json-schema.org/draft/2020-12/schema",
         "properties": {"url": {"type": "string", "format": "uri"}, "pair": pair}});
@@ -74,7 +74,7 @@ pub async fn f4_a_schema_refuses_only_what_helm_refuses(plane: &ControlPlane) ->
     Ok(())
 }
 
-pub async fn f5_a_strict_schema_behind_a_reference_gets_no_source_registry(plane: &ControlPlane) -> Result<()> {
+pub async fn a_strict_schema_behind_a_reference_gets_no_source_registry(plane: &ControlPlane) -> Result<()> {
     let strict = json!({"properties": {"title": {"type": "string"}}, "additionalProperties": false});
     let elsewhere = scratch("schema")?.join("strict.json");
     std::fs::write(&elsewhere, strict.to_string())?;

@@ -10,7 +10,7 @@ use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers::any};
 use super::{Bench, VERSIONS};
 
 #[tokio::test]
-async fn scenario_15_a_chart_with_no_finalizer_gets_only_the_finalize_put() -> Result<()> {
+async fn a_chart_with_no_finalizer_gets_only_the_finalize_put() -> Result<()> {
     let (bench, server) = (Bench::new().await?, MockServer::builder().start().await);
     let (namespace, name) = (&bench.group.namespace, &bench.group.name);
     bench.museum.stock(name, "web", VERSIONS);

@@ -22,7 +22,7 @@ pub async fn failure(bench: &Bench) -> Result<String> {
 }
 
 #[tokio::test]
-async fn scenario_11_harbor_gets_one_delete() -> Result<()> {
+async fn harbor_gets_one_delete() -> Result<()> {
     let bench = Bench::with(json!({}), &[("CHARTS_BACKEND", "harbor")]).await?;
     let delete = [format!("DELETE /api/chartrepo/t-chart-{}/charts/web", bench.group.name)];
     for versions in [&[][..], &["1.0.0", "1.1.0", "2.0.0"]] {

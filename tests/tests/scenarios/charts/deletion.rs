@@ -13,7 +13,7 @@ use wiremock::ResponseTemplate;
 use super::{Bench, VERSIONS};
 
 #[tokio::test]
-async fn scenario_04_only_our_finalizer_is_removed() -> Result<()> {
+async fn only_our_finalizer_is_removed() -> Result<()> {
     let bench = Bench::three().await?;
     bench.group.patch("web", json!({"metadata": {"finalizers": [FINALIZER, "example.com/other"]}})).await?;
     bench.delete("web").await?;
@@ -28,7 +28,7 @@ async fn scenario_04_only_our_finalizer_is_removed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_05_progress_belongs_to_one_uid() -> Result<()> {
+async fn progress_belongs_to_one_uid() -> Result<()> {
     let bench = Bench::new().await?;
     bench.publish("web", VERSIONS).await?;
     bench.museum.refuse("1.1.0", 500);
@@ -49,7 +49,7 @@ async fn scenario_05_progress_belongs_to_one_uid() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_08_a_deleted_chart_waits_is_purged_and_is_uncounted() -> Result<()> {
+async fn a_deleted_chart_waits_is_purged_and_is_uncounted() -> Result<()> {
     let bench = Bench::three().await?;
     bench.group.delete("web").await?;
     let deleted = bench.chart("web").await?.metadata.deletion_timestamp.context("it is not deleting")?.0;
@@ -80,7 +80,7 @@ async fn assert_web_is_gone(bench: &Bench, case: &str) -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_09_repeated_and_killed_steps_end_the_same() -> Result<()> {
+async fn repeated_and_killed_steps_end_the_same() -> Result<()> {
     let bench = Bench::three().await?;
     let (stepper, key) = (&bench.stepper, bench.key("web"));
     bench.delete("web").await?;
@@ -137,7 +137,7 @@ async fn scenario_09_repeated_and_killed_steps_end_the_same() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_10_only_the_version_that_failed_is_retried() -> Result<()> {
+async fn only_the_version_that_failed_is_retried() -> Result<()> {
     for code in [500, 404] {
         let bench = Bench::three().await?;
         bench.museum.refuse("1.0.0", code);
@@ -162,7 +162,7 @@ async fn scenario_10_only_the_version_that_failed_is_retried() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_12_an_absent_or_deleting_group_is_not_written() -> Result<()> {
+async fn an_absent_or_deleting_group_is_not_written() -> Result<()> {
     for finalizers in [&[][..], &["example.com/hold"]] {
         let bench = Bench::new().await?;
         bench.museum.stock(&bench.group.name, "web", VERSIONS);
@@ -183,7 +183,7 @@ async fn scenario_12_an_absent_or_deleting_group_is_not_written() -> Result<()> 
 }
 
 #[tokio::test]
-async fn scenario_13_packages_of_another_chart_are_left_alone() -> Result<()> {
+async fn packages_of_another_chart_are_left_alone() -> Result<()> {
     let (bench, other) = (Bench::new().await?, Bench::new().await?);
     bench.publish("web", VERSIONS).await?;
     for (name, spec) in [("twin", json!({"name": "web"})), ("intruder", json!({"chartGroupName": other.group.name}))] {

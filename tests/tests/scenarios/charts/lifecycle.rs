@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{Bench, VERSIONS};
 
 #[tokio::test]
-async fn scenario_01_a_new_chart_is_held_counted_and_available() -> Result<()> {
+async fn a_new_chart_is_held_counted_and_available() -> Result<()> {
     let bench = Bench::new().await?;
     bench.group.add("web", json!({}), &[]).await?;
     assert_eq!((bench.chart("web").await?.status, bench.group.count().await?), (None, 0));
@@ -41,7 +41,7 @@ async fn scenario_01_a_new_chart_is_held_counted_and_available() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_02_a_conflict_requeues_and_a_404_ends() -> Result<()> {
+async fn a_conflict_requeues_and_a_404_ends() -> Result<()> {
     let bench = Bench::new().await?;
     bench.group.add("web", json!({}), &[]).await?;
     let second = Duration::from_secs(1);
@@ -54,7 +54,7 @@ async fn scenario_02_a_conflict_requeues_and_a_404_ends() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_03_an_available_or_absent_chart_needs_nothing() -> Result<()> {
+async fn an_available_or_absent_chart_needs_nothing() -> Result<()> {
     let bench = Bench::new().await?;
     bench.publish("web", VERSIONS).await?;
     assert!(bench.step("web").await?.writes.is_empty() && bench.museum.take_calls().is_empty());
@@ -67,7 +67,7 @@ async fn scenario_03_an_available_or_absent_chart_needs_nothing() -> Result<()> 
 }
 
 #[tokio::test]
-async fn scenario_06_a_private_chart_follows_its_group() -> Result<()> {
+async fn a_private_chart_follows_its_group() -> Result<()> {
     for (kind, visibility, expected) in [
         ("personal", "Private", Visibility::User),
         ("project", "Private", Visibility::Project),
@@ -84,7 +84,7 @@ async fn scenario_06_a_private_chart_follows_its_group() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_07_a_failed_migration_is_retried() -> Result<()> {
+async fn a_failed_migration_is_retried() -> Result<()> {
     let bench = Bench::with(json!({"type": "personal", "visibility": "Private"}), &[]).await?;
     bench.group.add("web", json!({"visibility": "Private"}), &[]).await?;
     bench.stepper.proxy.spoil(|call| call.body.contains("visibility").then_some(Fault::Refuse(500)));
@@ -96,7 +96,7 @@ async fn scenario_07_a_failed_migration_is_retried() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_14_other_phases_are_left_alone() -> Result<()> {
+async fn other_phases_are_left_alone() -> Result<()> {
     let bench = Bench::new().await?;
     bench.publish("web", VERSIONS).await?;
     bench.group.add("uncounted", json!({}), &[]).await?;

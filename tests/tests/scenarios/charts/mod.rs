@@ -1,7 +1,5 @@
 //! The chart lifecycle one step at a time, with a real API server, a real OCI registry, and a stand-in for ChartMuseum
 //! and Harbor.
-//!
-//! Numbered tests are the acceptance scenarios of the original controller's behaviour.
 
 use std::time::Duration;
 

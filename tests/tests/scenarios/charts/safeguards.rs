@@ -24,7 +24,7 @@ impl Bench {
 }
 
 #[tokio::test]
-async fn j1_a_namesake_in_another_namespace_keeps_its_packages() -> Result<()> {
+async fn a_namesake_in_another_namespace_keeps_its_packages() -> Result<()> {
     let bench = Bench::new().await?;
     let new = Group::new(plane().await?, &format!("{}-new", bench.group.name), json!({})).await?;
     new.patch_group(json!({"spec": {"name": bench.group.name}})).await?;
@@ -37,7 +37,7 @@ async fn j1_a_namesake_in_another_namespace_keeps_its_packages() -> Result<()> {
 }
 
 #[tokio::test]
-async fn j1_a_lock_holds_the_purge_until_it_is_lifted() -> Result<()> {
+async fn a_lock_holds_the_purge_until_it_is_lifted() -> Result<()> {
     for on_group in [false, true] {
         let bench = Bench::new().await?;
         let lock = async |locked: bool| {
@@ -64,7 +64,7 @@ async fn j1_a_lock_holds_the_purge_until_it_is_lifted() -> Result<()> {
 }
 
 #[tokio::test]
-async fn j1_an_unlisted_tag_keeps_the_manifest_that_it_shares() -> Result<()> {
+async fn an_unlisted_tag_keeps_the_manifest_that_it_shares() -> Result<()> {
     let registry = Registry::start().await?;
     let url = format!("http://{}", registry.host);
     let bench = Bench::with(json!({}), &[("CHARTS_BACKEND", "oci"), ("CHARTS_URL", &url)]).await?;
@@ -82,7 +82,7 @@ async fn j1_an_unlisted_tag_keeps_the_manifest_that_it_shares() -> Result<()> {
 }
 
 #[tokio::test]
-async fn k1_a_server_that_is_not_the_backend_purges_nothing() -> Result<()> {
+async fn a_server_that_is_not_the_backend_purges_nothing() -> Result<()> {
     for reply in [ResponseTemplate::new(404), ResponseTemplate::new(200).set_body_raw("<p>Sign in</p>", "text/html")] {
         let server = MockServer::start().await;
         Mock::given(any()).respond_with(reply).mount(&server).await;
@@ -100,7 +100,7 @@ async fn k1_a_server_that_is_not_the_backend_purges_nothing() -> Result<()> {
 }
 
 #[tokio::test]
-async fn k2_tkestack_is_not_sent_the_tenant_in_the_path() -> Result<()> {
+async fn tkestack_is_not_sent_the_tenant_in_the_path() -> Result<()> {
     let bench = Bench::with(json!({}), &[("CHARTS_BACKEND", "tkestack")]).await?;
     bench.museum.stock(&bench.group.name, "web", &VERSIONS[..1]);
     bench.group.add("web", json!({"tenantID": "default"}), VERSIONS).await?;

@@ -16,7 +16,7 @@ fn use_workload_identity(bench: &mut Bench) {
 }
 
 #[tokio::test]
-async fn scenario_09_resource_keys_are_lower_case_and_a_bad_document_is_not_stored() -> Result<()> {
+async fn resource_keys_are_lower_case_and_a_bad_document_is_not_stored() -> Result<()> {
     let fields = Bench::waiting("Adopt").await?.log_fields().await?;
     let resource = "/subscriptions/ab-1/resourcegroups/shop/providers/microsoft.redhatopenshift/openshiftclusters/prod";
     let expected = json!({
@@ -42,7 +42,7 @@ async fn scenario_09_resource_keys_are_lower_case_and_a_bad_document_is_not_stor
 }
 
 #[tokio::test]
-async fn scenario_10_each_identity_gets_its_own_secrets() -> Result<()> {
+async fn each_identity_gets_its_own_secrets() -> Result<()> {
     for workload in [true, false] {
         let mut bench = Bench::new("Install").await?;
         if workload {
@@ -65,7 +65,7 @@ async fn scenario_10_each_identity_gets_its_own_secrets() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_12_a_step_may_die_at_any_write_or_run_twice() -> Result<()> {
+async fn a_step_may_die_at_any_write_or_run_twice() -> Result<()> {
     for (mode, writes) in [("Adopt", 4), ("Install", 7)] {
         for (dies_at, fault) in (1..=writes).flat_map(|write| [(write, Fault::StallBefore), (write, Fault::StallAfter)])
         {
@@ -102,7 +102,7 @@ async fn scenario_12_a_step_may_die_at_any_write_or_run_twice() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_14_a_rotated_kubeconfig_replaces_the_one_that_hive_copied() -> Result<()> {
+async fn a_rotated_kubeconfig_replaces_the_one_that_hive_copied() -> Result<()> {
     let mut bench = Bench::ready("Adopt").await?;
     let cluster = bench.subject.shard.cluster().await?;
     let mut secret: Secret = cluster.get(&bench.subject.namespace(), KUBECONFIG).await?.context("no kubeconfig")?;
@@ -137,7 +137,7 @@ async fn scenario_14_a_rotated_kubeconfig_replaces_the_one_that_hive_copied() ->
 }
 
 #[tokio::test]
-async fn scenario_15_a_new_client_secret_changes_only_its_secret() -> Result<()> {
+async fn a_new_client_secret_changes_only_its_secret() -> Result<()> {
     let mut bench = Bench::ready("Install").await?;
     let before = bench.subject.deployment().await?;
     bench.stepper.ports.secrets.put("hive/documents/client", "rotated").await?;

@@ -21,7 +21,7 @@ fn sample(name: &str) -> Result<String> {
 }
 
 #[tokio::test]
-async fn scenario_04_an_unknown_failure_is_an_internal_error() -> Result<()> {
+async fn an_unknown_failure_is_an_internal_error() -> Result<()> {
     for reason in ["", "UnknownError", "AWSInsufficientCapacity"] {
         let error = classified(reason, &[""]).await?;
         assert_eq!(
@@ -33,7 +33,7 @@ async fn scenario_04_an_unknown_failure_is_an_internal_error() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_05_a_policy_denial_names_its_targets_in_a_log_from_upstream() -> Result<()> {
+async fn a_policy_denial_names_its_targets_in_a_log_from_upstream() -> Result<()> {
     let log = sample("policy-denied.log")?;
     for reason in ["AzureRequestDisallowedByPolicy", "UnknownError"] {
         let error = classified(reason, &[&log]).await?;
@@ -50,7 +50,7 @@ async fn scenario_05_a_policy_denial_names_its_targets_in_a_log_from_upstream() 
 }
 
 #[tokio::test]
-async fn scenario_06_a_provisioning_timeout_is_found_inside_a_string_from_upstream() -> Result<()> {
+async fn a_provisioning_timeout_is_found_inside_a_string_from_upstream() -> Result<()> {
     let log = sample("os-provisioning-timeout.log")?;
     let error = classified("UnknownError", &[&log]).await?;
     assert_eq!(error.reason, "AzureOSProvisioningTimedOut");
@@ -59,7 +59,7 @@ async fn scenario_06_a_provisioning_timeout_is_found_inside_a_string_from_upstre
 }
 
 #[tokio::test]
-async fn scenario_07_the_last_attempts_log_is_used_if_there_is_one() -> Result<()> {
+async fn the_last_attempts_log_is_used_if_there_is_one() -> Result<()> {
     let log = zonal_failure_log();
     for (logs, details) in [(&[][..], 0), (&[&log[..log.len() - 20]], 0), (&[&log, ""], 0), (&["", &log], 1)] {
         let error = classified("AzureInvalidTemplateDeployment", logs).await?;

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Bench, CHECK, LOG_FIELDS, SETTINGS, shard};
 
 #[tokio::test]
-async fn scenario_01_ready_needs_all_three_conditions() -> Result<()> {
+async fn ready_needs_all_three_conditions() -> Result<()> {
     let bench = Bench::waiting("Adopt").await?;
     let [provisioned, certificate, reachable] = READY;
     for conditions in [
@@ -32,7 +32,7 @@ async fn scenario_01_ready_needs_all_three_conditions() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_02_a_missing_deployment_fails_and_is_not_made_again() -> Result<()> {
+async fn a_missing_deployment_fails_and_is_not_made_again() -> Result<()> {
     let resetting = Bench::ready("Adopt").await?;
     resetting.accepted(Request::ResetCorrelation(resetting.subject.id.clone())).await?;
     for mut bench in [Bench::waiting("Install").await?, Bench::waiting("Adopt").await?, resetting] {
@@ -49,7 +49,7 @@ async fn scenario_02_a_missing_deployment_fails_and_is_not_made_again() -> Resul
 }
 
 #[tokio::test]
-async fn scenario_03_an_install_ends_when_hive_says_installed() -> Result<()> {
+async fn an_install_ends_when_hive_says_installed() -> Result<()> {
     let bench = Bench::waiting("Install").await?;
     bench.subject.set_conditions(&[("ProvisionFailed", "False")]).await?;
     assert_eq!(bench.settle_in(Phase::Installing).await?.next, Ok(CHECK));
@@ -58,7 +58,7 @@ async fn scenario_03_an_install_ends_when_hive_says_installed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_08_a_reset_keeps_resource_and_foreign_keys() -> Result<()> {
+async fn a_reset_keeps_resource_and_foreign_keys() -> Result<()> {
     let bench = Bench::ready("Adopt").await?;
     assert_eq!(bench.log_fields().await?.get("correlation_id"), None);
     for (before, after) in [
@@ -78,7 +78,7 @@ async fn scenario_08_a_reset_keeps_resource_and_foreign_keys() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_11_a_delete_removes_what_there_is() -> Result<()> {
+async fn a_delete_removes_what_there_is() -> Result<()> {
     let bench = Bench::new("Adopt").await?;
     bench.submit().await?;
     bench.accepted(Request::Delete(bench.subject.id.clone())).await?;
@@ -102,7 +102,7 @@ async fn scenario_11_a_delete_removes_what_there_is() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_13_reads_are_retried_until_the_deadline() -> Result<()> {
+async fn reads_are_retried_until_the_deadline() -> Result<()> {
     for (mode, phase, reason) in
         [("Install", Phase::Installing, "InstallTimeout"), ("Adopt", Phase::WaitingReady, "ReadyTimeout")]
     {
@@ -121,7 +121,7 @@ async fn scenario_13_reads_are_retried_until_the_deadline() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scenario_16_nothing_is_touched_until_the_flag_is_on_and_then_only_the_shard() -> Result<()> {
+async fn nothing_is_touched_until_the_flag_is_on_and_then_only_the_shard() -> Result<()> {
     let mut bench = Bench::new("Adopt").await?;
     (bench.subject.document["shard"], bench.subject.shard) = (json!(2), shard(2).await?);
     bench.submit().await?;
@@ -150,7 +150,7 @@ async fn scenario_16_nothing_is_touched_until_the_flag_is_on_and_then_only_the_s
 }
 
 #[tokio::test]
-async fn scenario_17_a_delete_overtakes_an_install() -> Result<()> {
+async fn a_delete_overtakes_an_install() -> Result<()> {
     let mut bench = Bench::waiting("Install").await?;
     bench.accepted(Request::Delete(bench.subject.id.clone())).await?;
     assert_eq!(bench.settle_in(Phase::Deleting).await?.writes.len(), 1);

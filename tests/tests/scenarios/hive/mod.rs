@@ -1,6 +1,4 @@
 //! The hive reconciler against real API servers, on which the tests play Hive's part.
-//!
-//! Numbered tests are the acceptance scenarios. Parts of 4, 7, 8 and 9 are also unit tests of `podless-hive`.
 
 use std::{collections::BTreeMap, time::Duration};
 

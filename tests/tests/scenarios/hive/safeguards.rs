@@ -34,7 +34,7 @@ impl Bench {
 }
 
 #[tokio::test]
-async fn j6_a_document_can_be_corrected_until_it_is_applied() -> Result<()> {
+async fn a_document_can_be_corrected_until_it_is_applied() -> Result<()> {
     let installed = Bench::ready("Install").await?;
     let mut bench = Bench::meeting(&installed, "Adopt").await?;
     bench.submit().await?;
@@ -51,7 +51,7 @@ async fn j6_a_document_can_be_corrected_until_it_is_applied() -> Result<()> {
 }
 
 #[tokio::test]
-async fn j6_only_what_was_applied_is_deleted() -> Result<()> {
+async fn only_what_was_applied_is_deleted() -> Result<()> {
     let installed = Bench::ready("Install").await?;
     let before = installed.subject.deployment().await?;
     for from_the_last_release in [false, true] {
@@ -81,7 +81,7 @@ async fn j6_only_what_was_applied_is_deleted() -> Result<()> {
 }
 
 #[tokio::test]
-async fn j7_a_deployment_is_preserved_before_its_namespace_is_deleted() -> Result<()> {
+async fn a_deployment_is_preserved_before_its_namespace_is_deleted() -> Result<()> {
     let (existing, unpreserved) = (Bench::ready("Adopt").await?, json!({"spec": {"preserveOnDelete": false}}));
     existing.subject.patch(unpreserved.clone()).await?;
     let bench = Bench::meeting(&existing, "Adopt").await?;
@@ -103,7 +103,7 @@ async fn j7_a_deployment_is_preserved_before_its_namespace_is_deleted() -> Resul
 }
 
 #[tokio::test]
-async fn j8_another_cluster_under_the_same_id_is_a_conflict() -> Result<()> {
+async fn another_cluster_under_the_same_id_is_a_conflict() -> Result<()> {
     let existing = Bench::ready("Adopt").await?;
     for (pointer, value) in [
         ("/adopt/infraId", "other-x1"),
@@ -123,7 +123,7 @@ async fn j8_another_cluster_under_the_same_id_is_a_conflict() -> Result<()> {
 }
 
 #[tokio::test]
-async fn k3_a_higher_revision_has_hive_try_once_more() -> Result<()> {
+async fn a_higher_revision_has_hive_try_once_more() -> Result<()> {
     let mut bench = Bench::waiting("Install").await?;
     for (logs, stopped) in [(&[""][..], false), (&["", ""], true)] {
         bench.subject.fail_install("UnknownError", logs).await?;
@@ -143,7 +143,7 @@ async fn k3_a_higher_revision_has_hive_try_once_more() -> Result<()> {
 }
 
 #[tokio::test]
-async fn k4_an_unreachable_cluster_is_not_ready_after_an_update() -> Result<()> {
+async fn an_unreachable_cluster_is_not_ready_after_an_update() -> Result<()> {
     for mode in ["Adopt", "Install"] {
         let mut bench = Bench::ready(mode).await?;
         bench.subject.set_conditions(&[READY[0], READY[1], ("Unreachable", "True")]).await?;
@@ -161,7 +161,7 @@ async fn k4_an_unreachable_cluster_is_not_ready_after_an_update() -> Result<()> 
 }
 
 #[tokio::test]
-async fn k4_a_stopped_install_has_failed() -> Result<()> {
+async fn a_stopped_install_has_failed() -> Result<()> {
     let bench = Bench::waiting("Install").await?;
     bench.subject.stop_install().await?;
     assert_eq!(bench.failure().await?.reason, "InstallAttemptsLimitReached");
@@ -169,7 +169,7 @@ async fn k4_a_stopped_install_has_failed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn k4_deleting_an_unknown_id_is_no_success() -> Result<()> {
+async fn deleting_an_unknown_id_is_no_success() -> Result<()> {
     let bench = Bench::new("Adopt").await?;
     for _ in 0..2 {
         let answer = bench.ask(Request::Delete(bench.subject.id.clone())).await?;
@@ -183,7 +183,7 @@ async fn k4_deleting_an_unknown_id_is_no_success() -> Result<()> {
 }
 
 #[tokio::test]
-async fn k4_a_name_that_hive_would_refuse_is_refused() -> Result<()> {
+async fn a_name_that_hive_would_refuse_is_refused() -> Result<()> {
     let mut bench = Bench::new("Adopt").await?;
     bench.subject.document["name"] = json!("n".repeat(64));
     let answer = bench.ask(Request::Submit(bench.subject.document.clone())).await?;
@@ -193,7 +193,7 @@ async fn k4_a_name_that_hive_would_refuse_is_refused() -> Result<()> {
 }
 
 #[tokio::test]
-async fn k4_a_cluster_that_is_not_hive_does_not_prove_a_deletion() -> Result<()> {
+async fn a_cluster_that_is_not_hive_does_not_prove_a_deletion() -> Result<()> {
     let bench = Bench::ready("Adopt").await?;
     bench.delete().await?;
     bench.stepper.proxy.spoil(|_| Some(Fault::Refuse(404)));

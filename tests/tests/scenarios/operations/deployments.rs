@@ -30,7 +30,7 @@ impl Bench {
     }
 }
 
-pub async fn scenario_07_an_application_waits_for_its_dependencies(plane: &ControlPlane) -> Result<()> {
+pub async fn an_application_waits_for_its_dependencies(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     let spec = with(application(), "opId", json!("test-op-id"));
     bench.start::<App>("app", with(spec.clone(), "dependencies", json!(["test-app-1", "test-app-2"]))).await?;
@@ -45,7 +45,7 @@ pub async fn scenario_07_an_application_waits_for_its_dependencies(plane: &Contr
     Ok(())
 }
 
-pub async fn scenario_08_a_provision_job_is_created_replaced_and_removed(plane: &ControlPlane) -> Result<()> {
+pub async fn a_provision_job_is_created_replaced_and_removed(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     let own = json!({"name": "Z", "value": "1"});
     let spec = with(application(), "provision/template/spec/containers/0/env", json!([own]));
@@ -119,7 +119,7 @@ pub async fn a_failing_job_is_retried_ever_more_slowly_and_says_why(plane: &Cont
     Ok(())
 }
 
-pub async fn scenario_09_a_teardown_runs_once_however_it_ends(plane: &ControlPlane) -> Result<()> {
+pub async fn a_teardown_runs_once_however_it_ends(plane: &ControlPlane) -> Result<()> {
     for code in [0, 3] {
         let bench = Bench::doomed(plane, json!({})).await?;
         assert_eq!((bench.settle::<App>("app").await?, bench.phase("app").await?), (Next::Settled, Phase::Deleting));
@@ -137,7 +137,7 @@ pub async fn scenario_09_a_teardown_runs_once_however_it_ends(plane: &ControlPla
     Ok(())
 }
 
-pub async fn scenario_21_an_empty_teardown_needs_no_job(plane: &ControlPlane) -> Result<()> {
+pub async fn an_empty_teardown_needs_no_job(plane: &ControlPlane) -> Result<()> {
     for template in [json!({"spec": null}), json!({"metadata": {}, "spec": {"containers": []}})] {
         let bench = Bench::doomed(plane, json!({"template": template})).await?;
         assert_eq!(bench.settle::<App>("app").await?, Next::Gone);
@@ -188,7 +188,7 @@ pub async fn a_running_provision_is_stopped_before_the_teardown(plane: &ControlP
     podless_testbed::eventually("the teardown Job", replaced).await
 }
 
-pub async fn scenario_22_applications_with_the_same_job_name_take_turns(plane: &ControlPlane) -> Result<()> {
+pub async fn applications_with_the_same_job_name_take_turns(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.start::<Op>("op", graph("twenty-characters-xx-one twenty-characters-xx-two")).await?;
     let children = bench.site.names::<App>().await?;

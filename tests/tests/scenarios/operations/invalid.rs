@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Bench, application, with};
 
-pub async fn scenario_06_each_validation_rule_is_named_and_starts_no_job(plane: &ControlPlane) -> Result<()> {
+pub async fn each_validation_rule_is_named_and_starts_no_job(plane: &ControlPlane) -> Result<()> {
     let container = json!({"name": "more", "image": "more"});
     let rules = [
         ("activeDeadlineSeconds", json!(0)),

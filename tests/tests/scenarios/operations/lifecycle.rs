@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Bench, with};
 
-pub async fn scenario_01_a_new_operation_gets_its_finalizer_id_and_key(plane: &ControlPlane) -> Result<()> {
+pub async fn a_new_operation_gets_its_finalizer_id_and_key(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.site.create::<Op>("op", graph("web")).await?;
     assert_eq!(bench.step::<Op>("op").await?.next, Ok(Next::Now));
@@ -28,7 +28,7 @@ pub async fn scenario_01_a_new_operation_gets_its_finalizer_id_and_key(plane: &C
     bench.site.has_no::<App>().await
 }
 
-pub async fn scenario_02_children_are_created_updated_and_deleted(plane: &ControlPlane) -> Result<()> {
+pub async fn children_are_created_updated_and_deleted(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.start::<Op>("op", graph("app2 app3")).await?;
     let before = bench.site.list::<App>().await?;
@@ -48,7 +48,7 @@ pub async fn scenario_02_children_are_created_updated_and_deleted(plane: &Contro
     Ok(())
 }
 
-pub async fn scenario_03_ready_children_make_it_reconciled(plane: &ControlPlane) -> Result<()> {
+pub async fn ready_children_make_an_operation_reconciled(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     assert_eq!(bench.start::<Op>("op", graph("a b")).await?, Next::Settled);
     for child in bench.site.names::<App>().await? {
@@ -61,7 +61,7 @@ pub async fn scenario_03_ready_children_make_it_reconciled(plane: &ControlPlane)
     Ok(())
 }
 
-pub async fn scenario_04_an_expired_object_is_deleted(plane: &ControlPlane) -> Result<()> {
+pub async fn an_expired_object_is_deleted(plane: &ControlPlane) -> Result<()> {
     async fn check<S: Spec>(plane: &ControlPlane, spec: Value) -> Result<()> {
         let bench = Bench::new(plane).await?;
         bench.site.create::<S>("old", with(spec.clone(), "expireAt", json!(in_seconds(-3600)))).await?;
@@ -86,7 +86,7 @@ pub async fn scenario_04_an_expired_object_is_deleted(plane: &ControlPlane) -> R
     check::<RequirementSpec>(plane, json!({"template": graph("web"), "enableCache": false})).await
 }
 
-pub async fn scenario_05_a_deleted_operation_outlasts_its_children(plane: &ControlPlane) -> Result<()> {
+pub async fn a_deleted_operation_outlasts_its_children(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.start::<Op>("op", graph("a:b b:c c")).await?;
     let children = bench.site.names::<App>().await?;
@@ -108,7 +108,7 @@ pub async fn scenario_05_a_deleted_operation_outlasts_its_children(plane: &Contr
     bench.site.has_no::<Op>().await
 }
 
-pub async fn scenario_10_cache_keys_match_the_vectors_in_any_order(plane: &ControlPlane) -> Result<()> {
+pub async fn cache_keys_match_the_vectors_in_any_order(plane: &ControlPlane) -> Result<()> {
     let app = |name: &str, mut container: Value, dependencies: &[&str]| {
         container["name"] = json!("main");
         let provision = json!({"template": {"spec": {"containers": [container]}}});
@@ -145,7 +145,7 @@ pub async fn scenario_10_cache_keys_match_the_vectors_in_any_order(plane: &Contr
     Ok(())
 }
 
-pub async fn scenario_18_namesakes_leave_each_others_children_alone(plane: &ControlPlane) -> Result<()> {
+pub async fn namesakes_leave_each_others_children_alone(plane: &ControlPlane) -> Result<()> {
     let (here, there) = (Bench::new(plane).await?, Bench::new(plane).await?);
     here.start::<Op>("op", graph("a")).await?;
     let before = here.site.list::<App>().await?;
@@ -159,7 +159,7 @@ pub async fn scenario_18_namesakes_leave_each_others_children_alone(plane: &Cont
     Ok(())
 }
 
-pub async fn scenario_19_an_operation_asks_to_be_woken_at_its_expiry(plane: &ControlPlane) -> Result<()> {
+pub async fn an_operation_asks_to_be_woken_at_its_expiry(plane: &ControlPlane) -> Result<()> {
     let (bench, expiry) = (Bench::new(plane).await?, in_seconds(90));
     bench.site.create::<Op>("op", with(graph("a"), "expireAt", json!(expiry))).await?;
     assert_eq!(bench.fake_provision("op").await?, Next::At(expiry.parse()?));
@@ -181,7 +181,7 @@ pub async fn a_failing_operation_still_expires_on_time(plane: &ControlPlane) -> 
     bench.warned("op", "ReconcileFailed: boom").await
 }
 
-pub async fn scenario_20_a_crash_after_every_write_repeats_no_job(plane: &ControlPlane) -> Result<()> {
+pub async fn a_crash_after_every_write_repeats_no_job(plane: &ControlPlane) -> Result<()> {
     let (bench, crashes) = (Bench::new(plane).await?, Cell::new(0));
     let ids = std::cell::RefCell::new(BTreeSet::new());
     let turn = async || {

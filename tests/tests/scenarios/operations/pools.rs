@@ -39,7 +39,7 @@ impl Bench {
     }
 }
 
-pub async fn scenario_11_a_new_cache_fills_and_an_expired_one_goes(plane: &ControlPlane) -> Result<()> {
+pub async fn a_new_cache_fills_and_an_expired_one_goes(plane: &ControlPlane) -> Result<()> {
     let (bench, expiry) = (Bench::new(plane).await?, in_seconds(3600));
     let template = with(graph("a"), "expireAt", json!(in_seconds(-60)));
     let next = bench.start::<CacheSpec>("pool", json!({"operationTemplate": template, "expireTime": expiry})).await?;
@@ -58,7 +58,7 @@ pub async fn scenario_11_a_new_cache_fills_and_an_expired_one_goes(plane: &Contr
     eventually("the garbage collector", || bench.site.has_no::<Op>()).await
 }
 
-pub async fn scenario_12_a_pool_is_trimmed_and_topped_up(plane: &ControlPlane) -> Result<()> {
+pub async fn a_pool_is_trimmed_and_topped_up(plane: &ControlPlane) -> Result<()> {
     for (ready, deleted_created_listed) in [(7, (3, 0, 5)), (1, (0, 3, 1))] {
         let bench = Bench::with_members(plane, ready).await?;
         let writes = bench.step::<CacheSpec>("pool").await?.writes;

@@ -62,7 +62,7 @@ impl Bench {
     }
 }
 
-pub async fn scenario_13_an_uncached_requirement_gets_its_own_operation(plane: &ControlPlane) -> Result<()> {
+pub async fn an_uncached_requirement_gets_its_own_operation(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     assert_eq!(bench.start::<Req>("env", wanting(&graph("web"), false)).await?, Next::Settled);
     assert_eq!(bench.site.status::<Req>("env").await?.phase, Phase::Operating);
@@ -75,7 +75,7 @@ pub async fn scenario_13_an_uncached_requirement_gets_its_own_operation(plane: &
     bench.site.has_no::<CacheSpec>().await
 }
 
-pub async fn scenario_14_the_first_cached_requirement_starts_a_pool(plane: &ControlPlane) -> Result<()> {
+pub async fn the_first_cached_requirement_starts_a_pool(plane: &ControlPlane) -> Result<()> {
     let (bench, cache) = (Bench::new(plane).await?, cache_name()?);
     bench.site.create::<Req>("env", wanting(&graph("web"), true)).await?;
     bench.run_until(async || bench.is_ready("env").await.and(bench.is_full(&cache, 5).await)).await?;
@@ -85,7 +85,7 @@ pub async fn scenario_14_the_first_cached_requirement_starts_a_pool(plane: &Cont
     Ok(())
 }
 
-pub async fn scenario_15_the_second_takes_a_member_and_the_pool_refills(plane: &ControlPlane) -> Result<()> {
+pub async fn the_second_cached_requirement_takes_a_member_and_the_pool_refills(plane: &ControlPlane) -> Result<()> {
     let (bench, cache, began) = (Bench::with_pool(plane, 5).await?, cache_name()?, Timestamp::now());
     let (before, expiry) = (bench.site.names::<Op>().await?, in_seconds(86_400));
     bench.start::<Req>("env", wanting(&with(graph("web"), "expireAt", json!(expiry)), true)).await?;
@@ -106,7 +106,7 @@ pub async fn scenario_15_the_second_takes_a_member_and_the_pool_refills(plane: &
     Ok(())
 }
 
-pub async fn scenario_16_an_edited_template_is_provisioned_again(plane: &ControlPlane) -> Result<()> {
+pub async fn an_edited_template_is_provisioned_again(plane: &ControlPlane) -> Result<()> {
     for cached in [false, true] {
         let bench = if cached { Bench::with_pool(plane, 1).await? } else { Bench::new(plane).await? };
         bench.site.create::<Req>("env", wanting(&graph("web"), cached)).await?;
@@ -136,7 +136,7 @@ pub async fn scenario_16_an_edited_template_is_provisioned_again(plane: &Control
     Ok(())
 }
 
-pub async fn scenario_17_a_miss_gets_its_own_operation(plane: &ControlPlane) -> Result<()> {
+pub async fn a_requirement_that_misses_the_cache_gets_its_own_operation(plane: &ControlPlane) -> Result<()> {
     let empty = Bench::with_pool(plane, 0).await?;
     empty.site.create::<Req>("env", wanting(&graph("web"), true)).await?;
     empty.has_missed("env").await?;

@@ -47,7 +47,7 @@ impl Bench {
     }
 }
 
-pub async fn j2_an_expiry_that_was_put_off_tears_nothing_down(plane: &ControlPlane) -> Result<()> {
+pub async fn an_expiry_that_was_put_off_tears_nothing_down(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::environment(plane, with(graph("db"), "expireAt", json!(in_seconds(3600)))).await?;
     bench.site.edit::<Req>("env", json!({"template": {"expireAt": FAR}})).await?;
     bench.stepper.advance(std::time::Duration::from_hours(2));
@@ -59,7 +59,7 @@ pub async fn j2_an_expiry_that_was_put_off_tears_nothing_down(plane: &ControlPla
     bench.is_ready("env").await
 }
 
-pub async fn j2_an_expired_object_is_deleted_only_as_it_was_read(plane: &ControlPlane) -> Result<()> {
+pub async fn an_expired_object_is_deleted_only_as_it_was_read(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     let spec = json!({"operationTemplate": graph("a"), "expireTime": in_seconds(-1)});
     let read = bench.site.create::<CacheSpec>("pool", spec).await?;
@@ -68,7 +68,7 @@ pub async fn j2_an_expired_object_is_deleted_only_as_it_was_read(plane: &Control
     Ok(())
 }
 
-pub async fn j2_an_application_that_was_put_back_is_not_torn_down(plane: &ControlPlane) -> Result<()> {
+pub async fn an_application_that_was_put_back_is_not_torn_down(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::environment(plane, graph("db web")).await?;
     bench.site.edit::<Req>("env", json!({"template": graph("web")})).await?;
     bench.settle::<Req>("env").await?;
@@ -79,7 +79,7 @@ pub async fn j2_an_application_that_was_put_back_is_not_torn_down(plane: &Contro
     bench.is_ready("env").await
 }
 
-pub async fn j2_a_deletion_follows_the_last_edit_and_its_own_options(plane: &ControlPlane) -> Result<()> {
+pub async fn a_deletion_follows_the_last_edit_and_its_own_options(plane: &ControlPlane) -> Result<()> {
     for orphan in [false, true] {
         let bench = Bench::new(plane).await?;
         bench.site.create::<Op>("op", graph("db")).await?;
@@ -93,7 +93,7 @@ pub async fn j2_a_deletion_follows_the_last_edit_and_its_own_options(plane: &Con
     Ok(())
 }
 
-pub async fn j3_a_job_that_lost_one_pod_goes_on(plane: &ControlPlane) -> Result<()> {
+pub async fn a_job_that_lost_one_pod_goes_on(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.start::<App>("app", application()).await?;
     for (name, phase) in
@@ -117,7 +117,7 @@ pub async fn j3_a_job_that_lost_one_pod_goes_on(plane: &ControlPlane) -> Result<
     Ok(())
 }
 
-pub async fn j4_a_renamed_application_is_torn_down_first(plane: &ControlPlane) -> Result<()> {
+pub async fn a_renamed_application_is_torn_down_first(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::environment(plane, graph("db web")).await?;
     let id = bench.site.status::<Req>("env").await?.operation_id;
     let template = with(graph("database web"), "applications/1/provision", job("web:2"));
@@ -131,7 +131,7 @@ pub async fn j4_a_renamed_application_is_torn_down_first(plane: &ControlPlane) -
     Ok(())
 }
 
-pub async fn j5_what_the_original_provisioned_is_taken_as_it_stands(plane: &ControlPlane) -> Result<()> {
+pub async fn what_the_original_provisioned_is_taken_as_it_stands(plane: &ControlPlane) -> Result<()> {
     let limited = |memory: &str| {
         let resources = "applications/0/provision/template/spec/containers/0/resources";
         with(graph("db"), resources, json!({"limits": {"memory": memory}}))
@@ -170,7 +170,7 @@ pub async fn j5_what_the_original_provisioned_is_taken_as_it_stands(plane: &Cont
     Ok(())
 }
 
-pub async fn k4_a_requirement_is_not_ready_while_an_application_is_not(plane: &ControlPlane) -> Result<()> {
+pub async fn a_requirement_is_not_ready_while_an_application_is_not(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::environment(plane, graph("db")).await?;
     bench.site.delete::<App>(&bench.site.names::<App>().await?.concat()).await?;
     bench.rest().await?;

@@ -12,7 +12,7 @@ use super::{Bench, methods, wakes_in};
 
 pub const LOCAL: &str = "configManager: {source: LOCAL, localConfigName: managed-upgrade-config, watchInterval: 90}";
 
-pub async fn scenario_01_a_spec_creates_the_object(plane: &ControlPlane) -> Result<()> {
+pub async fn a_spec_creates_the_object(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.site.ocm.book("4.4.4");
     let stepped = bench.sync(Changed).await?;
@@ -29,13 +29,13 @@ pub async fn scenario_01_a_spec_creates_the_object(plane: &ControlPlane) -> Resu
     Ok(())
 }
 
-pub async fn scenario_02_no_object_and_no_spec_writes_nothing(plane: &ControlPlane) -> Result<()> {
+pub async fn no_object_and_no_spec_writes_nothing(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     assert!(bench.sync(Unchanged).await?.writes.is_empty());
     Ok(())
 }
 
-pub async fn scenario_03_no_spec_deletes_the_object(plane: &ControlPlane) -> Result<()> {
+pub async fn no_spec_deletes_the_object(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let old = bench.site.set_history(&["Upgrading"]).await?;
     bench.site.ocm.script().policies.clear();
@@ -44,7 +44,7 @@ pub async fn scenario_03_no_spec_deletes_the_object(plane: &ControlPlane) -> Res
     Ok(())
 }
 
-pub async fn scenario_04_another_spec_replaces_the_object(plane: &ControlPlane) -> Result<()> {
+pub async fn another_spec_replaces_the_object(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let old = bench.site.set_history(&["Pending"]).await?;
     bench.site.ocm.book("4.4.5");
@@ -58,7 +58,7 @@ pub async fn scenario_04_another_spec_replaces_the_object(plane: &ControlPlane) 
     Ok(())
 }
 
-pub async fn scenario_05_an_unreadable_object_asks_no_provider(plane: &ControlPlane) -> Result<()> {
+pub async fn an_unreadable_object_asks_no_provider(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.stepper.proxy.spoil(|call| call.path.contains("/upgradeconfigs").then_some(Fault::Refuse(500)));
     bench.sync(Failed).await?;
@@ -69,7 +69,7 @@ pub async fn scenario_05_an_unreadable_object_asks_no_provider(plane: &ControlPl
     Ok(())
 }
 
-pub async fn scenario_08_local_deletes_only_a_finished_upgrade(plane: &ControlPlane) -> Result<()> {
+pub async fn the_local_source_deletes_only_a_finished_upgrade(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     bench.site.configure(LOCAL).await?;
     bench.site.set_history(&["Pending", "Upgraded"]).await?;
@@ -80,7 +80,7 @@ pub async fn scenario_08_local_deletes_only_a_finished_upgrade(plane: &ControlPl
     Ok(())
 }
 
-pub async fn scenario_13_an_equal_spec_writes_nothing(plane: &ControlPlane) -> Result<()> {
+pub async fn an_equal_spec_writes_nothing(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let before = bench.site.set_history(&["Upgrading"]).await?;
     for _ in 0..2 {
@@ -90,7 +90,7 @@ pub async fn scenario_13_an_equal_spec_writes_nothing(plane: &ControlPlane) -> R
     Ok(())
 }
 
-pub async fn scenario_14_an_object_lost_in_mid_upgrade_comes_back(plane: &ControlPlane) -> Result<()> {
+pub async fn an_object_lost_in_mid_upgrade_comes_back(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let status = json!({"status": {
         "conditions": [{"type": "Progressing", "status": "True", "lastTransitionTime": NEXT_RUN}],
@@ -107,7 +107,7 @@ pub async fn scenario_14_an_object_lost_in_mid_upgrade_comes_back(plane: &Contro
     Ok(())
 }
 
-pub async fn scenario_15_a_rescheduled_upgrade_has_no_history(plane: &ControlPlane) -> Result<()> {
+pub async fn a_rescheduled_upgrade_has_no_history(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     bench.site.set_history(&["Failed"]).await?;
     bench.site.ocm.script().policies[0]["next_run"] = "2031-04-01T08:00:00.25+02:00".into();
@@ -117,7 +117,7 @@ pub async fn scenario_15_a_rescheduled_upgrade_has_no_history(plane: &ControlPla
     Ok(())
 }
 
-pub async fn scenario_16_a_crash_after_the_delete_needs_no_provider(plane: &ControlPlane) -> Result<()> {
+pub async fn a_crash_after_the_delete_needs_no_provider(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let Bench { site, stepper, key } = &bench;
     site.ocm.book("4.4.5");
@@ -134,7 +134,7 @@ pub async fn scenario_16_a_crash_after_the_delete_needs_no_provider(plane: &Cont
     Ok(())
 }
 
-pub async fn scenario_17_a_held_object_is_awaited_for_a_minute(plane: &ControlPlane) -> Result<()> {
+pub async fn a_held_object_is_awaited_for_a_minute(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     bench.site.set_finalizers(&["example.com/hold"]).await?;
     bench.site.ocm.book("4.4.5");
@@ -158,7 +158,7 @@ pub async fn scenario_17_a_held_object_is_awaited_for_a_minute(plane: &ControlPl
     Ok(())
 }
 
-pub async fn scenario_19_local_keeps_an_object_with_no_status(plane: &ControlPlane) -> Result<()> {
+pub async fn the_local_source_keeps_an_object_with_no_status(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     bench.site.configure(LOCAL).await?;
     assert!(bench.sync(Unchanged).await?.writes.is_empty());

@@ -22,7 +22,7 @@ pub fn policy_at(version: &str, time: &str) -> Value {
     policy
 }
 
-pub async fn scenario_06_an_outage_or_an_unknown_cluster_leaves_the_object(plane: &ControlPlane) -> Result<()> {
+pub async fn an_outage_or_an_unknown_cluster_leaves_the_object(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let before = bench.object().await?;
     for (reply, cause) in [
@@ -39,7 +39,7 @@ pub async fn scenario_06_an_outage_or_an_unknown_cluster_leaves_the_object(plane
     Ok(())
 }
 
-pub async fn scenario_07_the_channel_follows_group_and_version(plane: &ControlPlane) -> Result<()> {
+pub async fn the_channel_follows_group_and_version(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     for (group, version, outcome, channel) in [
         ("fast", "4.9.1", Changed, "fast-4.9"),
@@ -56,7 +56,7 @@ pub async fn scenario_07_the_channel_follows_group_and_version(plane: &ControlPl
     Ok(())
 }
 
-pub async fn scenario_09_missing_credentials_make_no_request(plane: &ControlPlane) -> Result<()> {
+pub async fn missing_credentials_make_no_request(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     // Every test shares these two, so they are hidden and not deleted.
     for (path, cause) in [("/clusterversions/version", "ClusterVersion"), ("/secrets/pull-secret", "pull-secret")] {
@@ -67,7 +67,7 @@ pub async fn scenario_09_missing_credentials_make_no_request(plane: &ControlPlan
     Ok(())
 }
 
-pub async fn scenario_10_the_earliest_policy_is_used(plane: &ControlPlane) -> Result<()> {
+pub async fn the_earliest_policy_is_used(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.site.ocm.script().policies = vec![policy_at("4.5.0", "2032-01-01T00:00:00Z"), policy("4.4.4")];
     bench.sync(Changed).await?;
@@ -78,7 +78,7 @@ pub async fn scenario_10_the_earliest_policy_is_used(plane: &ControlPlane) -> Re
     Ok(())
 }
 
-pub async fn scenario_11_an_idle_policy_is_no_spec_and_a_success(plane: &ControlPlane) -> Result<()> {
+pub async fn an_idle_policy_is_no_spec_and_a_success(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     for (field, value) in [("state", "pending"), ("state", "completed"), ("state", "CANCELLED"), ("version", "")] {
         let mut idle = policy("4.4.4");
@@ -91,7 +91,7 @@ pub async fn scenario_11_an_idle_policy_is_no_spec_and_a_success(plane: &Control
     Ok(())
 }
 
-pub async fn scenario_12_a_url_with_a_leading_space_fails(plane: &ControlPlane) -> Result<()> {
+pub async fn a_url_with_a_leading_space_fails(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     bench.site.use_ocm(&format!(" {}", bench.site.ocm.url()), 90).await?;
     bench.sync(Failed).await?;
@@ -99,7 +99,7 @@ pub async fn scenario_12_a_url_with_a_leading_space_fails(plane: &ControlPlane) 
     Ok(())
 }
 
-pub async fn scenario_20_every_page_is_read_and_an_empty_reply_fails(plane: &ControlPlane) -> Result<()> {
+pub async fn every_page_is_read_and_an_empty_reply_fails(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane).await?;
     let later = (0..100).map(|patch| policy_at(&format!("4.5.{patch}"), "2032-01-01T00:00:00Z"));
     bench.site.ocm.script().policies = later.chain([policy("4.4.4")]).collect();

@@ -12,7 +12,7 @@ use super::{
     wakes_in,
 };
 
-pub async fn j9_the_earliest_actionable_policy_counts(plane: &ControlPlane) -> Result<()> {
+pub async fn the_earliest_actionable_policy_counts(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let running = bench.site.set_history(&["Upgrading"]).await?;
     for (field, value) in [("state", "cancelled"), ("state", "completed"), ("state", "pending"), ("version", "")] {
@@ -25,7 +25,7 @@ pub async fn j9_the_earliest_actionable_policy_counts(plane: &ControlPlane) -> R
     Ok(())
 }
 
-pub async fn j9_a_malformed_list_of_policies_is_an_error(plane: &ControlPlane) -> Result<()> {
+pub async fn a_malformed_list_of_policies_is_an_error(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let booked = policy("4.4.4");
     for list in [
@@ -40,7 +40,7 @@ pub async fn j9_a_malformed_list_of_policies_is_an_error(plane: &ControlPlane) -
     Ok(())
 }
 
-pub async fn j10_an_upgrade_that_has_begun_keeps_its_object(plane: &ControlPlane) -> Result<()> {
+pub async fn an_upgrade_that_has_begun_keeps_its_object(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     bench.site.ocm.script().policies[0]["capacity_reservation"] = false.into();
     bench.site.ocm.script().channel_group = "fast".into();
@@ -55,7 +55,7 @@ pub async fn j10_an_upgrade_that_has_begun_keeps_its_object(plane: &ControlPlane
     Ok(())
 }
 
-pub async fn j11_local_lets_a_deleted_object_go(plane: &ControlPlane) -> Result<()> {
+pub async fn the_local_source_lets_a_deleted_object_go(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     bench.site.configure(LOCAL).await?;
     bench.site.set_finalizers(&["example.com/hold"]).await?;
@@ -67,7 +67,7 @@ pub async fn j11_local_lets_a_deleted_object_go(plane: &ControlPlane) -> Result<
     Ok(())
 }
 
-pub async fn j12_a_spec_that_admission_refuses_replaces_nothing(plane: &ControlPlane) -> Result<()> {
+pub async fn a_spec_that_admission_refuses_replaces_nothing(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::booked(plane).await?;
     let (old, namespace) = (bench.object().await?, &bench.site.namespace);
     let rule = json!({"apiGroups": ["upgrade.managed.openshift.io"], "apiVersions": ["*"], "resources": ["upgradeconfigs"], "operations": ["CREATE"]});
@@ -98,7 +98,7 @@ pub async fn j12_a_spec_that_admission_refuses_replaces_nothing(plane: &ControlP
     Ok(())
 }
 
-pub async fn j12_a_saved_spec_gives_way_to_what_the_provider_says_now(plane: &ControlPlane) -> Result<()> {
+pub async fn a_saved_spec_gives_way_to_what_the_provider_says_now(plane: &ControlPlane) -> Result<()> {
     for (code, then) in [(422, None), (500, Some("4.18.3"))] {
         let bench = Bench::booked(plane).await?;
         bench.site.ocm.book("4.19.0");

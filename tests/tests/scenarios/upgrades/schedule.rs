@@ -33,7 +33,7 @@ impl Metrics for Gauges {
     }
 }
 
-pub async fn scenario_18_failures_back_off_and_only_success_moves_the_metric(plane: &ControlPlane) -> Result<()> {
+pub async fn failures_back_off_and_only_success_moves_the_metric(plane: &ControlPlane) -> Result<()> {
     let (bench, gauges) = (Bench::new(plane).await?, Arc::new(Gauges::default()));
     let ports = Ports { metrics: gauges.clone(), ..bench.stepper.ports.clone() };
     for (number, minutes) in [1, 2, 4, 8, 16, 32, 60, 60, 60, 90].into_iter().enumerate() {

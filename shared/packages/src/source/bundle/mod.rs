@@ -127,7 +127,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn scenario_18_versions_compare_as_semver() {
+    fn versions_compare_as_semver() {
         for (ours, needed, satisfied) in [
             ("v2.2.2", "v2.2.3", false),
             ("v2.2.2", "v2.2.2+later-build", true),

@@ -71,7 +71,7 @@ mod tests {
     }
 
     #[test]
-    fn scenario_14_the_tag_comes_from_the_servers_version() {
+    fn the_tag_comes_from_the_servers_version() {
         for (minor, tag) in [("21", Some("v1-21-latest")), ("27+", Some("v1-27-latest")), ("", None)] {
             assert_eq!(Minor::from_server("1", minor).map(Minor::latest_tag).as_deref(), tag);
         }
