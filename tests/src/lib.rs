@@ -1,7 +1,7 @@
 //! The test bed: a real control plane, Helm and registry, and an AWS emulator that runs the real functions.
 //!
 //! Everything listens on loopback, and is stopped when the process that started it ends, however it ends.
-//! `docs/testing.md` says what is real and what is not.
+//! `docs/internals/testing.md` says what is real and what is not.
 
 mod chart;
 pub mod charts;

@@ -63,7 +63,8 @@ async fn a_stack_that_is_deployed_again_on_its_old_table_or_a_restored_one_has_e
 #[ignore = "runs with --full"]
 async fn the_last_releases_stack_is_updated_in_place() -> Result<()> {
     let released = std::env::var_os("PODLESS_RELEASED").map(PathBuf::from);
-    let released = released.context("set PODLESS_RELEASED to the last release's podless; see docs/testing.md")?;
+    let released =
+        released.context("set PODLESS_RELEASED to the last release's podless; see docs/internals/testing.md")?;
     let (stack, plane) = tokio::try_join!(Stack::deploy_built(&released, Stack::QUICK), ControlPlane::start(&[]))?;
     let old = async |line: &str| {
         let mut command = Command::new(&released);

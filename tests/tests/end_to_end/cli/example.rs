@@ -1,4 +1,4 @@
-//! The reconciler of `docs/write-a-reconciler.md`, with only the role that it declares.
+//! The reconciler of `docs/internals/write-a-reconciler.md`, with only the role that it declares.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use podless_testbed::{ControlPlane, Daemon, Result, Run, Stack, eventually, prog
 #[test]
 fn the_manual_shows_the_code_that_is_tested() -> Result<()> {
     let read = |path: &str| std::fs::read_to_string(xtask::workspace()?.join(path));
-    let manual = read("docs/write-a-reconciler.md")?;
+    let manual = read("docs/internals/write-a-reconciler.md")?;
     for file in ["lib.rs", "bin/quotas-function.rs", "bin/podless-quotas.rs"] {
         assert!(manual.contains(&read(&format!("tests/example/src/{file}"))?), "{file} differs");
     }

@@ -39,7 +39,7 @@ async fn the_tutorial_runs() -> Result<()> {
     std::fs::remove_dir_all(fleet.folder.join("state"))?;
     fleet.write("kubeconfig", &merged.to_string())?;
     let mut wrong = Vec::new();
-    for (before, language, content) in blocks(include_str!("../../../../docs/tutorial.md")) {
+    for (before, language, content) in blocks(include_str!("../../../../docs/start/tutorial.md")) {
         if language == "yaml" {
             fleet.write(before.rsplit('`').nth(1).context("no file is named")?, content)?;
         }
