@@ -9,13 +9,10 @@ use kube::{
     Api, Client,
     api::{DeleteParams, Patch, PatchParams},
 };
-use podless_packages::{
-    api::{
-        Entry, EntrySource, Package, PackageBundle, PackageBundleController, PackageBundleSpec, PackageStatus, State,
-        Version,
-    },
-    source::bundle::PrivateKey,
+use podless_bundles::{
+    Entry, EntrySource, PackageBundle, PackageBundleController, PackageBundleSpec, PrivateKey, Version,
 };
+use podless_sets::package::{Package, PackageStatus, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -79,7 +76,9 @@ impl<'a> Site<'a> {
     pub async fn make_bundle(&self, name: &str, charts: &[Chart]) -> Result<PackageBundle> {
         let version = async |chart: &Chart| {
             let archive = chart.package().await?;
-            let schema = podless_packages::source::chart::Chart::read(std::fs::read(&archive)?)?.bundle_schema();
+            let schema = podless_bundles::ConfigSchema::pack(
+                &podless_helm::chart::Chart::read(std::fs::read(&archive)?)?.schema,
+            );
             let (digest, dependencies) =
                 (self.registry.push_archive("charts", &archive).await?, chart.dependencies.clone());
             anyhow::Ok(Version { name: chart.version.clone(), digest, schema, dependencies, images: Vec::new() })

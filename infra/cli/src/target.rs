@@ -9,9 +9,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use podless_core::{
     Condition, Error, Key, Ports, Report, Settings, Watch,
     format::FormatError,
-    sets::{PACKAGES, cluster_key},
     store::{Damaged, Outcome, Record},
 };
+use podless_sets::{PACKAGES, cluster_key};
 
 use crate::{backend, reconcilers};
 

@@ -6,8 +6,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use podless_core::util::text::decode;
-use podless_packages::values::yaml::{Node, YamlError};
+use podless_core::util::{
+    text::decode,
+    yaml::{Node, YamlError},
+};
 
 use crate::problem::{Place, Report};
 

@@ -22,7 +22,7 @@ use disk::Home;
 pub use file::{label as set_name, schema};
 use problem::Report;
 pub use problem::{Problem, Problems};
-use sources::{Plan, Unmirrored};
+use sources::{Unmirrored, WantedCharts};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -74,7 +74,7 @@ async fn load_at(home: Home<'_>, fleet: &Fleet, client: &Client, options: &Optio
     let file = home.file;
     let mut report = Report::new(&if file == "-" { "<stdin>".into() } else { file.to_string_lossy() });
     let Some(mut set) = file::read(home, &mut report) else { return Err(report.into_errors()) };
-    let plan = Plan::new(&mut set, &fleet.clusters, home, &mut report);
+    let plan = WantedCharts::new(&mut set, &fleet.clusters, home, &mut report);
     checks::check(&set, &plan, fleet, &mut report);
     if report.is_past_limit() {
         return Err(report.into_errors());

@@ -4,8 +4,8 @@
 //! - To host one, implement the [`ports`] and feed [`Message`]s to an [`engine::Engine`].
 //! - The rules that keep steps apart and wakes alive are the pure functions of [`engine::protocol`].
 //!
-//! A module imports only from those before it: `util`, `model`, `ports`, `cluster`, `error`, `sets`, `store`, `sdk`,
-//! `engine`, `admin`.
+//! A module imports only from those before it: `util`, `model`, `ports`, `cluster`, `error`, `store`, `sdk`, `engine`,
+//! `admin`.
 
 pub mod admin;
 pub mod cluster;
@@ -14,7 +14,6 @@ mod error;
 mod model;
 pub mod ports;
 mod sdk;
-pub mod sets;
 pub mod store;
 pub mod util;
 

@@ -8,17 +8,13 @@ use std::{
     sync::Arc,
 };
 
-use podless_core::{Ports, ports::PortError};
+use podless_core::{
+    Ports,
+    ports::PortError,
+    util::state_folder::{CONTENTS, DATABASE, LOCK, SCRATCH, SECRETS},
+};
 
 use crate::{FileSecrets, Sqlite, lock::Lock};
-
-const DATABASE: &str = "podless.db";
-/// Emptied at every start, so it has a name that nobody's own folder would have.
-const SCRATCH: &str = "podless.tmp";
-const LOCK: &str = "podless.lock";
-const SECRETS: &str = "secrets";
-/// All that podless keeps in the folder, which may hold other things too.
-const CONTENTS: [&str; 6] = [DATABASE, "podless.db-wal", "podless.db-shm", SCRATCH, LOCK, SECRETS];
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -50,12 +46,6 @@ impl StateDir {
     /// Refuses a folder that was never used, so that a mistyped path does not look like an empty fleet.
     pub fn open(path: &Path) -> Result<Self, StateError> {
         if path.join(DATABASE).exists() { Self::create(path) } else { Err(StateError::Absent(path.into())) }
-    }
-
-    /// Whether a file is part of some folder's state.
-    pub fn holds(file: &Path) -> bool {
-        let is_ours = |path: &Path| path.file_name().is_some_and(|name| CONTENTS.iter().any(|ours| name == *ours));
-        file.ancestors().any(|path| is_ours(path) && path.with_file_name(DATABASE).exists())
     }
 
     /// Ports for a command. What it publishes is left as mail for the engine.

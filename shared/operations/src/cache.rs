@@ -15,7 +15,7 @@ use crate::{
 const DEFAULT_SIZE: i32 = 5;
 
 #[derive(Debug)]
-struct Plan<'a> {
+struct PoolChange<'a> {
     offer: Vec<&'a Operation>,
     delete: Vec<&'a Operation>,
     create: usize,
@@ -39,7 +39,7 @@ pub async fn step(run: &mut Run<'_, CacheSpec>) -> Result<Next, Failure> {
     }
     status.keep_alive = run.object.spec.pool_size.unwrap_or(DEFAULT_SIZE);
     let (owned, size) = (run.children().await?, usize::try_from(status.keep_alive).unwrap_or_default());
-    let Plan { offer, delete, create } = plan(&owned, size);
+    let PoolChange { offer, delete, create } = plan(&owned, size);
     let (condition, state) =
         if offer.len() == size { (Condition::Ready, "Full") } else { (Condition::Working, "Filling") };
     run.step.report_as(condition, state, &format!("{} of {size} ready", offer.len()));
@@ -60,14 +60,14 @@ pub async fn step(run: &mut Run<'_, CacheSpec>) -> Result<Next, Failure> {
     Ok(Next::Settled)
 }
 
-fn plan(owned: &[Operation], size: usize) -> Plan<'_> {
+fn plan(owned: &[Operation], size: usize) -> PoolChange<'_> {
     let members = owned.iter().filter(|member| !member.is_terminating());
     let (mut offer, mut others): (Vec<_>, Vec<_>) = members.partition(|member| member.is_ready());
     if offer.len() > size {
         others.extend(offer.split_off(size));
-        return Plan { offer, delete: others, create: 0 };
+        return PoolChange { offer, delete: others, create: 0 };
     }
-    Plan { create: size.saturating_sub(offer.len() + others.len()), offer, delete: Vec::new() }
+    PoolChange { create: size.saturating_sub(offer.len() + others.len()), offer, delete: Vec::new() }
 }
 
 fn new_member(cache: &Cache) -> Operation {
@@ -106,7 +106,7 @@ mod tests {
             ("rp", 0, (0, 2, 0)),
         ] {
             let owned: Vec<_> = members.chars().map(member).collect();
-            let Plan { offer, delete, create } = plan(&owned, size);
+            let PoolChange { offer, delete, create } = plan(&owned, size);
             assert_eq!((offer.len(), delete.len(), create), offered_deleted_created, "{members} for {size}");
         }
     }

@@ -1,15 +1,11 @@
 //! Everything that can stand in a Package's `status.detail` as an error.
 
-use podless_core::{ClusterError, ObjectRef, sets::RenderError, settings::SettingError, util::text::describe};
+use podless_bundles::{Minor, ParseError, Refusal};
+use podless_core::{ClusterError, ObjectRef, settings::SettingError, util::text::describe};
+use podless_helm::{chart::ChartError, command::HelmError, manifest::ObjectError, patches, records::ReleaseError};
+use podless_sets::RenderError;
 
-use crate::{
-    helm::{HelmError, ObjectError, ReleaseError, patches},
-    source::{
-        bundle::{Minor, ParseError, Refusal},
-        chart::ChartError,
-    },
-    values::ConfigError,
-};
+use crate::config::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -109,8 +105,6 @@ pub enum DependencyError {
 pub enum SetError {
     #[error("add-on {addon}")]
     Render { addon: String, source: RenderError },
-    #[error("add-on {0} has a field that this podless does not understand")]
-    Spec(String),
     #[error("add-on {addon} belongs to set {set} on this cluster")]
     OtherSet { addon: String, set: String },
     #[error("there is a Package {0} that is not this set's; to take it over, set adopt: true")]

@@ -7,31 +7,36 @@ use std::{path::PathBuf, sync::Arc};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use podless_core::{
     Cluster, ClusterError, Failure, Flag, Next, ObjectRef, Owner, Reconciler, Route, Settings, Step, Summary, Watch,
-    async_trait,
-    rbac::Rights,
-    sets::{PACKAGES, ROLLOUTS},
-    settings::Declared,
+    async_trait, rbac::Rights, settings::Declared,
 };
 use podless_outbound::EcrLogins;
+use podless_sets::{PACKAGES, ROLLOUTS};
 
 mod act;
 mod anywhere;
-pub mod api;
+mod bootstrap;
+mod config;
+mod crds;
 mod decide;
 mod error;
-mod helm;
+#[cfg(test)]
+mod fixtures;
 mod observe;
+mod pin;
 mod resolve;
 pub mod settings;
-pub mod source;
 mod status;
 mod step;
-pub mod values;
+mod system_secrets;
 
-use api::{FINALIZER, Package, PackageBundle, PackageBundleController};
-pub use helm::{HELM_TUNING, Installed, patches};
-use settings::{CONTROLLER_VERSION, ECR_ALIASES, HELM_TIMEOUT, MANAGEMENT_CLUSTER, PUBLIC_KEY, WORKLOAD_INTERVAL};
-use source::registry::Registry;
+use podless_bundles::{CONTROLLER_VERSION, PUBLIC_KEY, PackageBundle, PackageBundleController};
+use podless_helm::{
+    command::check_version,
+    records,
+    registry::{REGISTRY_TIMEOUT, Registry},
+};
+use podless_sets::package::{FINALIZER, Package, SET_LABEL};
+use settings::{ECR_ALIASES, HELM_TIMEOUT, MANAGEMENT_CLUSTER, WORKLOAD_INTERVAL};
 
 pub struct Packages {
     helm: PathBuf,
@@ -61,12 +66,12 @@ impl Reconciler for Packages {
 
     fn watches(&self, _: &Settings) -> Vec<Watch> {
         let mut watches = vec![
-            Watch::reconciled::<Package>().owned_by_label(api::SET_LABEL),
+            Watch::reconciled::<Package>().owned_by_label(SET_LABEL),
             Watch::reconciled::<PackageBundleController>(),
             Watch::reconciled::<PackageBundle>(),
-            helm::records(),
+            records::watch(),
         ];
-        watches.extend(values::watches());
+        watches.extend(config::watches());
         watches
     }
 
@@ -94,7 +99,7 @@ impl Reconciler for Packages {
     }
 
     fn crds(&self) -> Vec<CustomResourceDefinition> {
-        api::crds()
+        crds::all()
     }
 
     fn settings(&self) -> &'static [&'static dyn Declared] {
@@ -105,7 +110,7 @@ impl Reconciler for Packages {
             &MANAGEMENT_CLUSTER,
             &WORKLOAD_INTERVAL,
             &ECR_ALIASES,
-            &settings::REGISTRY_TIMEOUT,
+            &REGISTRY_TIMEOUT,
         ]
     }
 
@@ -125,7 +130,7 @@ impl Reconciler for Packages {
     }
 
     async fn preflight(&self) -> Result<(), String> {
-        helm::check_version(&self.helm).await
+        check_version(&self.helm).await
     }
 
     fn summarize(&self, memo: &serde_json::Value, _: &dyn Fn(jiff::Timestamp) -> String) -> Summary {
@@ -134,10 +139,10 @@ impl Reconciler for Packages {
     }
 
     fn bootstrap_flags(&self) -> &'static [Flag] {
-        api::bootstrap::FLAGS
+        bootstrap::FLAGS
     }
 
     fn bootstrap(&self, cluster: &str, flag: &dyn Fn(&str) -> Option<String>) -> Vec<serde_json::Value> {
-        api::bootstrap::objects(cluster, flag)
+        bootstrap::objects(cluster, flag)
     }
 }

@@ -7,21 +7,6 @@ use podless_core::{Setting, settings};
 pub const HELM_TIMEOUT: Setting<Duration> =
     Setting::new("HELM_TIMEOUT", "2m", settings::duration, "How long one Helm call may take, hooks included");
 
-pub const PUBLIC_KEY: Setting<String> = Setting::new(
-    "EKSA_PUBLIC_KEY",
-    "MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAELSnBPQf4H/GFb6yl6smKB9wwuKnD4goGHQYwg9+yQ1YusQNqZPn/QkVZnWCzJbZ/pksmpkno6dSzb/Hq+dBAMA==",
-    settings::text,
-    "The public key that every bundle must be signed with",
-)
-.expected("Set EKSA_PUBLIC_KEY, or the stack's EksaPublicKey, to the text of podless.pub.");
-pub const REGISTRY_TIMEOUT: Setting<Duration> =
-    Setting::new("REGISTRY_TIMEOUT", "45s", settings::duration, "How long one request to a registry may take");
-pub const CONTROLLER_VERSION: Setting<String> = Setting::new(
-    "CONTROLLER_VERSION",
-    "development",
-    settings::text,
-    "The version that a bundle's minControllerVersion is held against. The default satisfies any",
-);
 pub const MANAGEMENT_CLUSTER: Setting<String> = Setting::new(
     "MANAGEMENT_CLUSTER",
     "",

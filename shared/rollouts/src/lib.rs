@@ -8,9 +8,9 @@ use std::{sync::Arc, time::Duration};
 use podless_core::{
     Failure, Next, Reconciler, Setting, Settings, Step, Watch, async_trait,
     ports::alarms::Alarms,
-    sets::{PACKAGES, ROLLOUTS},
     settings::{self, Declared},
 };
+use podless_sets::{PACKAGES, ROLLOUTS};
 
 pub mod admin;
 mod decide;

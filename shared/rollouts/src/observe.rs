@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use podless_core::{
     Error,
     ports::alarms::{AlarmState, Alarms},
-    sets::PACKAGES,
     store::{Blobs, Damaged, Registration, Table, health::Health},
     util::text::describe,
 };
+use podless_sets::PACKAGES;
 
 use crate::{
     decide::{Facts, Reach, Survey, Surveyed},
@@ -117,7 +117,12 @@ impl Observer<'_> {
         let add = |row: Result<Registration, Damaged>| match row {
             Ok(cluster) if cluster.reconcilers.contains(PACKAGES) => {
                 let reach = reach(&cluster, outages.remove(&cluster.name));
-                survey.clusters.push(Surveyed { cluster: cluster.profile(), reach, member: None, is_rebuilt: false });
+                survey.clusters.push(Surveyed {
+                    cluster: podless_sets::Profile::of(&cluster),
+                    reach,
+                    member: None,
+                    is_rebuilt: false,
+                });
             }
             Ok(_) => {}
             Err(_) => survey.is_incomplete = true,

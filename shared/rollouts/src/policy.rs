@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use podless_core::sets::{Profile, Selector};
+use podless_sets::{Profile, Selector};
 use serde::{Deserialize, Serialize};
 
 use crate::window::Window;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::sets::{Addon, Interned, Profile};
+use podless_sets::{Addon, Interned, Profile};
 
 use crate::policy::Policy;
 

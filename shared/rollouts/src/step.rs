@@ -4,11 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use podless_core::{
-    Condition, Error, Failure, Lead, Message, Next, Notice, ObjectRef, Report, Step,
-    ports::alarms::Alarms,
-    sets::{Assignment, PACKAGES, Receipt, cluster_key, folder},
+    Condition, Error, Failure, Lead, Message, Next, Notice, ObjectRef, Report, Step, ports::alarms::Alarms,
     store::Letter,
 };
+use podless_sets::{Assignment, PACKAGES, Receipt, cluster_key, folder};
 
 use crate::{
     CHECK_INTERVAL,

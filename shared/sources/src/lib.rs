@@ -5,8 +5,9 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use podless_core::{Failure, Next, Reconciler, Settings, Step, Watch, async_trait, sets::ROLLOUTS};
+use podless_core::{Failure, Next, Reconciler, Settings, Step, Watch, async_trait};
 use podless_outbound::{EcrLogins, Http};
+use podless_sets::ROLLOUTS;
 
 mod decide;
 mod git;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use podless_core::{
     Condition, Failure, Lead, Next, Step, Trigger,
-    sets::set_key,
     util::{delay::after, text::describe},
 };
 use podless_rollouts::admin;
+use podless_sets::set_key;
 
 use crate::{
     source::{Memo, Outcome, Source, short},

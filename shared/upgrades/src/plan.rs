@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[derive(Debug, PartialEq)]
-pub enum Plan<'a> {
+pub enum ConfigChange<'a> {
     Keep,
     Create(UpgradeConfigSpec),
     Delete(&'a UpgradeConfig),
@@ -18,13 +18,13 @@ pub enum Plan<'a> {
 }
 
 /// An object that is lost in mid-upgrade comes back, and one whose upgrade is withdrawn goes, in any phase.
-pub fn plan(object: Option<&UpgradeConfig>, wanted: Option<UpgradeConfigSpec>) -> Plan<'_> {
+pub fn plan(object: Option<&UpgradeConfig>, wanted: Option<UpgradeConfigSpec>) -> ConfigChange<'_> {
     match (object, wanted) {
-        (None, None) => Plan::Keep,
-        (Some(object), None) => Plan::Delete(object),
-        (None, Some(spec)) => Plan::Create(spec),
-        (Some(object), Some(spec)) if serves(object, &spec) && !is_terminating(object) => Plan::Keep,
-        (Some(object), Some(spec)) => Plan::Replace(object, spec),
+        (None, None) => ConfigChange::Keep,
+        (Some(object), None) => ConfigChange::Delete(object),
+        (None, Some(spec)) => ConfigChange::Create(spec),
+        (Some(object), Some(spec)) if serves(object, &spec) && !is_terminating(object) => ConfigChange::Keep,
+        (Some(object), Some(spec)) => ConfigChange::Replace(object, spec),
     }
 }
 
@@ -104,16 +104,16 @@ mod tests {
             pending
         });
         for (case, object, wanted, expected) in [
-            ("nothing", None, None, Plan::Keep),
-            ("withdrawn", Some(&live), None, Plan::Delete(&live)),
-            ("new", None, Some(same()), Plan::Create(same())),
-            ("equal", Some(&live), Some(same()), Plan::Keep),
-            ("different", Some(&live), Some(other()), Plan::Replace(&live, other())),
-            ("a detail, in mid-upgrade", Some(&live), Some(patient()), Plan::Keep),
-            ("a detail, beforehand", Some(&theirs), Some(patient()), Plan::Replace(&theirs, patient())),
-            ("capacity that we reserved", Some(&ours), Some(same()), Plan::Replace(&ours, same())),
-            ("capacity that the operator reserved", Some(&theirs), Some(same()), Plan::Keep),
-            ("equal but going", Some(&terminating), Some(same()), Plan::Replace(&terminating, same())),
+            ("nothing", None, None, ConfigChange::Keep),
+            ("withdrawn", Some(&live), None, ConfigChange::Delete(&live)),
+            ("new", None, Some(same()), ConfigChange::Create(same())),
+            ("equal", Some(&live), Some(same()), ConfigChange::Keep),
+            ("different", Some(&live), Some(other()), ConfigChange::Replace(&live, other())),
+            ("a detail, in mid-upgrade", Some(&live), Some(patient()), ConfigChange::Keep),
+            ("a detail, beforehand", Some(&theirs), Some(patient()), ConfigChange::Replace(&theirs, patient())),
+            ("capacity that we reserved", Some(&ours), Some(same()), ConfigChange::Replace(&ours, same())),
+            ("capacity that the operator reserved", Some(&theirs), Some(same()), ConfigChange::Keep),
+            ("equal but going", Some(&terminating), Some(same()), ConfigChange::Replace(&terminating, same())),
         ] {
             assert_eq!(plan(object, wanted), expected, "{case}");
         }

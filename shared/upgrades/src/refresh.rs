@@ -18,7 +18,7 @@ use crate::{
     error::Error,
     memo::Replacement,
     ocm,
-    plan::{self, Plan, Resume},
+    plan::{self, ConfigChange, Resume},
 };
 
 /// How long the old object may take to go.
@@ -68,15 +68,15 @@ impl Refresh<'_> {
         self.memo.pending = self.memo.pending.take().zip(wanted.clone()).map(|(old, spec)| Replacement { spec, ..old });
 
         match plan::plan(object.as_ref(), wanted) {
-            Plan::Keep => Ok(Outcome::Unchanged
+            ConfigChange::Keep => Ok(Outcome::Unchanged
                 .because(object.map_or_else(|| "no upgrade is scheduled".into(), |object| summary(&object.spec)))),
-            Plan::Create(spec) => self.create(spec).await,
-            Plan::Delete(object) => {
+            ConfigChange::Create(spec) => self.create(spec).await,
+            ConfigChange::Delete(object) => {
                 self.delete(object, DeleteParams::default()).await?;
                 let held = if object.finalizers().is_empty() { "" } else { ", but a finalizer still holds it" };
                 Ok(Outcome::Changed.because(format!("removed the {}{held}", summary(&object.spec))))
             }
-            Plan::Replace(old, spec) => self.replace(old, spec).await,
+            ConfigChange::Replace(old, spec) => self.replace(old, spec).await,
         }
     }
 

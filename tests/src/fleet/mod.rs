@@ -11,7 +11,7 @@ use kube::{
     Api, CustomResourceExt, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
-use podless_packages::api::Package;
+use podless_sets::package::Package;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 

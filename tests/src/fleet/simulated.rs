@@ -11,7 +11,6 @@ use std::{
 use anyhow::{Context, Result};
 use podless_core::{
     Condition, Id, Key, Lead, Next, ObjectRef, Obstacle, Ports, Report, Settings, Trigger, format,
-    sets::{Addon, Content, Held, Interned, PACKAGES, Selector, cluster_key, folder, set_key},
     store::{
         Access, Outcome, Record, Registration, Request,
         health::{Health, Outage},
@@ -19,12 +18,14 @@ use podless_core::{
     },
 };
 use podless_local::StateDir;
-use podless_packages::api::namespace_for;
 use podless_rollouts::{
     Proposal,
     admin::{self, Set},
     policy::{Policy, Wave},
     stored::{ClusterState, Flight, Halt, Member, Phase, Progress, Rollout, Stage, State, Verb},
+};
+use podless_sets::{
+    Addon, Content, Held, Interned, PACKAGES, Selector, cluster_key, folder, package::namespace_for, set_key,
 };
 use serde_json::{Value, json};
 
@@ -209,7 +210,7 @@ async fn apply(ports: &Ports, names: &[&str], number: u64) -> Result<Set> {
         policy: Policy { waves, ..Policy::default() },
         ..Proposal::default()
     };
-    let clusters = ports.table.clusters().await?.iter().map(Registration::profile).collect();
+    let clusters = ports.table.clusters().await?.iter().map(podless_sets::Profile::of).collect();
     admin::apply(ports, Set::read(ports, SET).await?, &proposal, clusters, false, BY).await?;
     Set::read(ports, SET).await?.context("no set")
 }

@@ -2,11 +2,9 @@
 
 use anyhow::ensure;
 use kube::{ResourceExt, api::DeleteParams};
+use podless_bundles::{ControllerState, PackageBundle};
 use podless_core::{Cluster, Key};
-use podless_packages::{
-    Packages,
-    api::{ControllerState, PackageBundle},
-};
+use podless_packages::Packages;
 use podless_testbed::{
     ControlPlane, Crds, Result, Run,
     packages::{SYSTEM, Site, public_key},

@@ -6,7 +6,8 @@ use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{ResourceExt, api::ListParams};
 use podless_core::Key;
-use podless_packages::{Packages, api::State};
+use podless_packages::Packages;
+use podless_sets::package::State;
 use podless_testbed::{
     Chart, ControlPlane, Crds, Result,
     packages::{Site, public_key},

@@ -5,13 +5,14 @@ use std::{cell::Cell, sync::Arc};
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
-use podless_core::{Key, Ports, sets::stored_address, util::digest_of};
-use podless_packages::{Packages, api::Package};
+use podless_core::{Key, Ports, util::digest_of};
+use podless_packages::Packages;
 use podless_rollouts::{
     Proposal, Rollouts,
     admin::{self, Set},
     stored::State,
 };
+use podless_sets::{package::Package, stored_address};
 use podless_testbed::{Chart, ControlPlane, Crds, Result};
 use serde_json::{Value, json};
 

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::Event;
-use kube::{ResourceExt, api::Patch, api::PatchParams};
-use podless_core::Next;
-use podless_packages::{
-    api::{BundleState, PackageBundle, PackageBundleController, State},
-    source::bundle::{self, EXCLUDES, PrivateKey, SignatureError},
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
 };
+use podless_bundles::{BundleState, EXCLUDES, PackageBundle, PackageBundleController, PrivateKey, SignatureError};
+use podless_core::Next;
+use podless_sets::package::State;
 use podless_testbed::{
     Chart, ControlPlane, Crds, Fault, Result, Run,
     packages::{SYSTEM, public_key, sign},
@@ -68,8 +69,8 @@ async fn edits_break_the_signatures_of_real_bundles_from_upstream() -> Result<()
         [("v1-21-1001", "public-key-test.txt", false), ("v1-24-116", "public-key-release.txt", true)]
     {
         let file = samples.join(format!("bundle-{name}.yaml"));
-        let (original, key) = (bundle::parse(&std::fs::read(&file)?)?, read(key_file)?);
-        let hash = BASE64_STANDARD.encode(Sha256::digest(bundle::canonical_form(&original)?));
+        let (original, key) = (podless_bundles::parse(&std::fs::read(&file)?)?, read(key_file)?);
+        let hash = BASE64_STANDARD.encode(Sha256::digest(podless_bundles::canonical_form(&original)?));
         assert_eq!(hash, read(&format!("bundle-{name}.digest"))?.trim());
         let edits: [(&str, Edit, bool); 8] = [
             ("nothing", |_| (), true),
@@ -84,12 +85,15 @@ async fn edits_break_the_signatures_of_real_bundles_from_upstream() -> Result<()
         for (what, edit, holds) in edits {
             let mut edited = original.clone();
             edit(&mut edited);
-            assert_eq!(bundle::verify(&edited, &key).is_ok(), holds, "{name}, with {what} changed");
+            assert_eq!(podless_bundles::verify(&edited, &key).is_ok(), holds, "{name}, with {what} changed");
         }
-        assert!(matches!(bundle::verify(&original, public_key()), Err(SignatureError::Invalid(_))));
+        assert!(matches!(podless_bundles::verify(&original, public_key()), Err(SignatureError::Invalid(_))));
         let mut unsigned = original.clone();
         unsigned.annotations_mut().remove("eksa.aws.com/signature");
-        assert_eq!(bundle::verify(&unsigned, &key).map_err(|error| error.to_string()), Err("Missing signature".into()));
+        assert_eq!(
+            podless_bundles::verify(&unsigned, &key).map_err(|error| error.to_string()),
+            Err("Missing signature".into())
+        );
 
         let edited = scratch("bundle")?.join("edited.yaml");
         std::fs::write(&edited, std::fs::read_to_string(&file)?.replacen("sha256:", "sha256:0", 1))?;
@@ -108,7 +112,7 @@ async fn edits_break_the_signatures_of_real_bundles_from_upstream() -> Result<()
         }
     }
     assert_eq!(
-        bundle::canonical_form(&bundle::parse(read("bundle-v1-21-1001.yaml")?.as_bytes())?)?,
+        podless_bundles::canonical_form(&podless_bundles::parse(read("bundle-v1-21-1001.yaml")?.as_bytes())?)?,
         read("bundle-v1-21-1001.canonical.txt")?
     );
     Ok(())
@@ -165,7 +169,7 @@ pub async fn a_package_must_fit_the_schema_of_a_bundle_from_upstream(plane: &Con
 pub async fn every_schema_can_be_used_in_a_release_bundle_from_upstream(plane: &ControlPlane) -> Result<()> {
     let samples = samples()?;
     let bench = with_real_bundle(plane, "release", &samples, "v1-24-116", "public-key-release.txt").await?;
-    for entry in bundle::parse(&std::fs::read(samples.join("bundle-v1-24-116.yaml"))?)?.spec.packages {
+    for entry in podless_bundles::parse(&std::fs::read(samples.join("bundle-v1-24-116.yaml"))?)?.spec.packages {
         bench.site.apply(&entry.name, json!({})).await?;
         let next = bench.step(&entry.name).await?.next;
         let judged = |error: &String| error.contains("error validating configurations") || entry.workloadonly;

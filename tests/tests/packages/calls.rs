@@ -9,10 +9,8 @@ use kube::{
 };
 use podless_core::{Change, Message, Ports, Watch, engine::Engine};
 use podless_local::{Queue, watch_others};
-use podless_packages::{
-    Packages,
-    api::{Package, PackageStatus, State},
-};
+use podless_packages::Packages;
+use podless_sets::package::{Package, PackageStatus, State};
 use podless_testbed::{
     Call, Chart, ControlPlane, Crds, Embedded, Proxy, Result, Stack, Stepper,
     metered::{self, Aws, AwsCall, Function, Metered, scan_of},

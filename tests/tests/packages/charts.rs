@@ -1,5 +1,5 @@
 use anyhow::Context;
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Result, Run};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -29,7 +29,7 @@ pub async fn a_chart_that_is_not_what_the_digest_says_is_refused(plane: &Control
         (liar.address().to_string(), digest_of(b"another manifest"), "pulling *the manifest does not match its digest"),
         (liar.address().to_string(), digest_of(manifest.as_bytes()), "pulling *digest*"),
     ] {
-        let edit = |bundle: &mut podless_packages::api::PackageBundle| {
+        let edit = |bundle: &mut podless_bundles::PackageBundle| {
             let source = &mut bundle.spec.packages[0].source;
             (source.registry, source.versions[0].digest) = (registry, digest);
         };

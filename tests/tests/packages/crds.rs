@@ -1,6 +1,7 @@
 use anyhow::Context;
+use podless_bundles::PackageBundle;
 use podless_core::{Reconciler, util::yaml};
-use podless_packages::{Packages, api::PackageBundle};
+use podless_packages::Packages;
 use podless_testbed::{Crds, Result};
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 use kube::{ResourceExt, api::ListParams};
 use podless_core::Next;
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Fault, Result};
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use podless_core::{Condition, Next};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Result, Run, packages::SYSTEM};
 use serde_json::json;
 

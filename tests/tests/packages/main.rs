@@ -1,7 +1,8 @@
 //! Packages, one step at a time, with a real API server, Helm and registry.
 
 use podless_core::{Key, Next};
-use podless_packages::{Packages, api::State};
+use podless_packages::Packages;
+use podless_sets::package::State;
 use podless_testbed::{
     Chart, ControlPlane, Result, Stepped, Stepper,
     packages::{SYSTEM, Site, public_key},

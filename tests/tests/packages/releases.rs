@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use podless_core::{Message, Next};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Daemon, Result, Run, eventually};
 use serde_json::json;
 

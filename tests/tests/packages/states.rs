@@ -1,6 +1,7 @@
 use kube::ResourceExt;
+use podless_bundles::DEFAULT_IMAGE_REGISTRY;
 use podless_core::Next;
-use podless_packages::api::{DEFAULT_IMAGE_REGISTRY, FINALIZER, State};
+use podless_sets::package::{FINALIZER, State};
 use podless_testbed::{Chart, ControlPlane, Fault, Result, Run};
 use serde_json::json;
 

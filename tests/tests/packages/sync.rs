@@ -4,14 +4,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use kube::api::DeleteParams;
+use podless_bundles::{ControllerState, PackageBundle, PackageBundleController, PrivateKey};
 use podless_core::{Next, util::digest_of};
-use podless_packages::{
-    api::{ControllerState, PackageBundle, PackageBundleController},
-    source::{
-        bundle::{self, PrivateKey},
-        registry::{Access, Address, Registry},
-    },
-};
+use podless_helm::registry::{Access, Address, Registry};
 use podless_testbed::{ControlPlane, Result, packages::SYSTEM};
 use serde_json::{Value, json};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path_regex};
@@ -151,7 +146,7 @@ async fn a_real_artifact_is_pulled_from_upstream() -> Result<()> {
     let server = serving(read("bundle-v1-24-116.oci-manifest.json")?, read("bundle-v1-24-116.yaml")?).await;
     let address = Address::parse(&server.address().to_string(), "bundles")?;
     let pulled = Registry::default().pull_first_layer(&address, "v1-24-latest", &Access::default()).await?;
-    assert_eq!(bundle::parse(&pulled)?.spec.packages.len(), 11);
+    assert_eq!(podless_bundles::parse(&pulled)?.spec.packages.len(), 11);
     Ok(())
 }
 

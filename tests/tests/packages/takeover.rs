@@ -3,8 +3,8 @@
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams};
+use podless_bundles::DEFAULT_IMAGE_REGISTRY;
 use podless_core::Next;
-use podless_packages::api::DEFAULT_IMAGE_REGISTRY;
 use podless_testbed::{ControlPlane, Fault, Result, Run, packages::SYSTEM};
 use serde_json::json;
 

@@ -1,5 +1,5 @@
 use podless_core::{Id, Key, Message};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Result};
 use serde_json::json;
 

@@ -10,7 +10,7 @@ use podless_core::{
     cluster::Kubeconfig,
     store::{Access, Registration},
 };
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{ControlPlane, Result, Run, packages::SYSTEM};
 use serde_json::json;
 

@@ -18,6 +18,6 @@ impl Crds {
     }
 }
 
-pub fn manifests(reconciler: &dyn Reconciler) -> Result<String, yaml::YamlError> {
+pub fn manifests(reconciler: &dyn Reconciler) -> Result<String, yaml::PrintError> {
     yaml::print_all(&reconciler.crds())
 }

@@ -26,6 +26,6 @@ impl Rbac {
     }
 }
 
-pub fn manifests(reconciler: &dyn Reconciler, settings: &Settings) -> Result<String, yaml::YamlError> {
+pub fn manifests(reconciler: &dyn Reconciler, settings: &Settings) -> Result<String, yaml::PrintError> {
     yaml::print_all(&admin::roles(reconciler, settings))
 }

@@ -12,18 +12,17 @@ use podless_core::{
     BindingError, Claimant, ClusterError, Error, Settings,
     cluster::Connection,
     ports::eks::EksCluster,
-    sets::Profile,
     settings,
     store::{Access, Registration},
 };
+use podless_sets::Profile;
 
 use super::{Properties, Resource, owner::Owned};
 use crate::{
     args::{self, BindingArgs},
     backend::{self, Backend},
     commands::cluster::{Credentials, Entry, Preparation, Wanted, WebhookArgs, typed, unregister},
-    reconcilers,
-    reconcilers::REGISTER,
+    reconcilers::{self, REGISTER},
 };
 
 /// A new role or access entry takes some seconds to work.
@@ -101,7 +100,7 @@ fn check_adoption(stored: &Registration, wanted: &Wanted) -> anyhow::Result<()> 
         let named = named.chain(reconcilers.iter().map(|it| format!("reconciler {it}")));
         named.chain(set.map(|it| format!("setting {it}"))).collect::<BTreeSet<_>>()
     };
-    let mut lost = names(&stored.profile(), &stored.reconcilers, &stored.settings);
+    let mut lost = names(&podless_sets::Profile::of(stored), &stored.reconcilers, &stored.settings);
     let kept = names(&wanted.profile, &wanted.reconcilers, &wanted.settings);
     lost.retain(|name| !kept.contains(name));
     ensure!(

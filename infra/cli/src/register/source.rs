@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use podless_core::{Condition, Ports, sets::ROLLOUTS, settings::duration, store::Record};
+use podless_core::{Condition, Ports, settings::duration, store::Record};
+use podless_sets::ROLLOUTS;
 use podless_sources::{SOURCES, Source, key};
 
 use super::{Properties, Resource};

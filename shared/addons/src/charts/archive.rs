@@ -8,7 +8,7 @@ use std::{
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use podless_core::util::{digest_of, text::decode_lossy, yaml};
-use podless_packages::source::{chart::Chart, registry::LAYER_LIMIT};
+use podless_helm::{chart::Chart, registry::LAYER_LIMIT};
 use serde::Deserialize;
 
 use super::error::Error;

@@ -1,7 +1,7 @@
 //! What is pushed to a registry.
 
 use podless_core::util::{digest_of, text, yaml};
-use podless_packages::source::{chart::Chart, registry::CHART_LAYER};
+use podless_helm::{chart::Chart, registry::CHART_LAYER};
 use serde_json::{Value, json};
 
 use super::error::Error;

@@ -16,8 +16,8 @@ use oci_client::{
     secrets::RegistryAuth,
 };
 use podless_core::util::{digest_of, text};
+use podless_helm::registry::{Access, Address, Registry, RegistryError};
 use podless_outbound::{Authorization, Call, EcrLogins, HttpError, Login};
-use podless_packages::source::registry::{Access, Address, Registry, RegistryError};
 use url::Url;
 
 use super::{

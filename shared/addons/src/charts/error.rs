@@ -3,8 +3,8 @@ use std::{io, path::PathBuf};
 use http::StatusCode;
 use oci_client::errors::OciDistributionError;
 use podless_core::util::yaml::YamlError;
+use podless_helm::{chart::ChartError, registry::RegistryError};
 use podless_outbound::HttpError;
-use podless_packages::source::{chart::ChartError, registry::RegistryError};
 
 const SLIM: &str = "take large files out of it, or list them in .helmignore";
 

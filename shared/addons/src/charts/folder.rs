@@ -2,15 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use podless_core::util::text::decode_lossy;
-use podless_local::StateDir;
-use podless_packages::{
-    api::namespace_for,
-    source::{
-        bundle::{BundleName, PrivateKey},
-        chart::ChartError,
-    },
-};
+use podless_bundles::{BundleName, PrivateKey};
+use podless_core::util::{state_folder, text::decode_lossy};
+use podless_helm::chart::ChartError;
+use podless_sets::package::namespace_for;
 
 use super::{
     archive::{self, Files},
@@ -72,7 +67,7 @@ impl Packer<'_> {
 
 /// A chart may itself lie in a state folder, among a step's temporary files.
 pub fn is_state(file: &Path, chart: &Path) -> bool {
-    StateDir::holds(file) && !StateDir::holds(chart)
+    state_folder::holds(file) && !state_folder::holds(chart)
 }
 
 fn within_chart(path: &Path) -> PathBuf {

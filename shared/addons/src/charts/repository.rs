@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use podless_core::util::{digest_of, text::decode_lossy, yaml};
+use podless_helm::registry::{Address, LAYER_LIMIT};
 use podless_outbound::{Login, join};
-use podless_packages::source::registry::{Address, LAYER_LIMIT};
 use serde::Deserialize;
 use url::Url;
 
@@ -141,7 +141,9 @@ impl Listed {
 
 /// `helm repo index --json` writes JSON, whose escapes YAML does not all share.
 fn parse(text: &str) -> Result<Index, yaml::YamlError> {
-    serde_json::from_str(text).or_else(|_| yaml::parse_large(text))
+    // The fields of one version of one chart are at the fourth level, and most of an index is their descriptions.
+    let is_needed = |depth, key: &str| depth != 4 || matches!(key, "version" | "urls" | "digest");
+    serde_json::from_str(text).or_else(|_| yaml::parse_large(text, is_needed))
 }
 
 /// The repositories of `helm repo add`.
@@ -155,10 +157,8 @@ fn added() -> Result<Vec<AddedRepository>, Error> {
         return Ok(Vec::new());
     }
     // The parser's own error could quote a password.
-    let added: Option<Added> = yaml::parse_lenient(&read_text(&path)?).map_err(|error| Error::Config {
-        path,
-        cause: format!("it cannot be read at line {}", error.line.unwrap_or(1)),
-    })?;
+    let added: Option<Added> = yaml::parse_lenient(&read_text(&path)?)
+        .map_err(|error| Error::Config { path, cause: format!("it cannot be read at line {}", error.line) })?;
     Ok(added.and_then(|added| added.repositories).unwrap_or_default())
 }
 

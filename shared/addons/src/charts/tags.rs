@@ -1,7 +1,7 @@
 //! The tags of a repository in an OCI registry.
 
+use podless_helm::registry::{Access, Address, Registry, RegistryError};
 use podless_outbound::{Authorization, Call, Login, RegistrySession};
-use podless_packages::source::registry::{Access, Address, Registry, RegistryError};
 use serde::Deserialize;
 use url::Url;
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::{sets::Profile, util::graph::find_cycle};
+use podless_core::util::graph::find_cycle;
+use podless_sets::Profile;
 
 use super::findings::Findings;
 use crate::{

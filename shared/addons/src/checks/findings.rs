@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::sets::Profile;
+use podless_sets::Profile;
 
 use crate::problem::{Place, Report};
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use podless_core::sets::{Profile, Selector};
 use podless_rollouts::{Claim, Fleet};
+use podless_sets::{Profile, Selector};
 use serde_json::Value;
 
 use crate::{
     file::{Draft, Set, nobody},
     problem::Report,
-    sources::Plan,
+    sources::WantedCharts,
 };
 
 mod dependencies;
@@ -19,7 +19,7 @@ mod specs;
 use findings::Findings;
 
 /// The add-ons' sources need not have their addresses yet.
-pub fn check(set: &Set, plan: &Plan, fleet: &Fleet, report: &mut Report) {
+pub fn check(set: &Set, plan: &WantedCharts, fleet: &Fleet, report: &mut Report) {
     let mut findings = Findings::default();
     dependencies::check(&set.drafts, &fleet.clusters, &mut findings, report);
     for draft in &set.drafts {

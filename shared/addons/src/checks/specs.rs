@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::sets::{Piece, Profile, RenderError, Variable, pieces};
-use podless_packages::api::PackageSpec;
+use podless_sets::{Piece, Profile, RenderError, Variable, pieces};
 use serde_json::Value;
 
 use super::findings::Findings;
 use crate::{
     file::{Draft, Use},
     problem::{Place, Report},
-    sources::Plan,
+    sources::WantedCharts,
 };
 
-pub fn check(draft: &Draft, plan: &Plan, clusters: &[Profile], findings: &mut Findings, report: &mut Report) {
+pub fn check(draft: &Draft, plan: &WantedCharts, clusters: &[Profile], findings: &mut Findings, report: &mut Report) {
     let in_manifests = draft.addon.sources.iter().flat_map(|source| plan.uses(draft, &source.origin));
     let uses = draft.notes.iter().flat_map(|notes| notes.uses.values()).chain(in_manifests.map(|(_, used)| used));
     let texts: BTreeSet<_> = uses.map(|used| used.text.as_str()).collect();
@@ -50,17 +49,15 @@ fn likeness(variable: Variable<'_>, cluster: &Profile) -> Option<(bool, usize)> 
 
 fn mistakes(
     draft: &Draft,
-    plan: &Plan,
+    plan: &WantedCharts,
     layers: &[usize],
     cluster: &Profile,
     report: &mut Report,
 ) -> Vec<(Place, String)> {
     let (name, start) = (&draft.addon.name, report.place(draft.line));
     match draft.addon.render(cluster) {
-        Ok(spec) => {
-            let error = serde_json::from_value::<PackageSpec>(spec).err();
-            error.map(|error| (start, format!("{name} is not a valid Package: {error}"))).into_iter().collect()
-        }
+        Ok(_) => Vec::new(),
+        Err(RenderError::Spec(cause)) => vec![(start, format!("{name} is not a valid Package: {cause}"))],
         Err(RenderError::Variables(problems)) => {
             let origin = draft.addon.origin_for(cluster);
             let point = |(path, problem): (String, String)| {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use podless_core::{
-    cluster::is_dns_label,
-    sets::{Addon, Layer, Origin, Profile, Selector},
-    settings::duration,
-    util::values::Values,
+use podless_core::{cluster::is_dns_label, settings::duration};
+use podless_helm::{
+    patches,
+    release_name::{MAX_RELEASE_NAME, is_release_name},
+    values::Values,
 };
-use podless_packages::patches;
+use podless_sets::{Addon, Layer, Origin, Profile, Selector};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -18,7 +18,6 @@ use super::{
 };
 use crate::{charts::Redacted, problem::Report};
 
-const MAX_RELEASE_NAME: usize = 53;
 const ORIGIN: [&str; 4] = ["chart", "repository", "version", "manifests"];
 /// These are not passed on to the Package as they are.
 const OWN: [&str; 4] = ["clusters", "overrides", "values", "valuesFiles"];
@@ -168,7 +167,7 @@ pub fn label(text: &str) -> Result<String, &'static str> {
 }
 
 fn release_name(text: &str) -> Result<(), String> {
-    let fits = text.len() <= MAX_RELEASE_NAME && text.split('.').all(is_dns_label);
-    fits.then_some(())
+    is_release_name(text)
+        .then_some(())
         .ok_or_else(|| format!("Helm takes {MAX_RELEASE_NAME} lower-case letters, digits, hyphens and dots"))
 }

@@ -1,6 +1,7 @@
 //! Reads a set's file and its values files. It knows nothing of the fleet, and asks no server.
 
-use podless_packages::{source::registry::Address, values::yaml};
+use podless_core::util::yaml;
+use podless_helm::registry::Address;
 use podless_rollouts::policy::Policy;
 
 use crate::{

@@ -1,7 +1,7 @@
 //! The fields of a set's file. Editors and the reader go by the same schema.
 
-use podless_packages::api::PackageSpec;
 use podless_rollouts::policy::MAX_FAILED;
+use podless_sets::package::PackageSpec;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use podless_core::sets::{Piece, Selector, pieces};
-use podless_packages::values::yaml::{Field, Kind, Node};
+use podless_core::util::yaml::{Field, Kind, Node};
+use podless_sets::{Piece, Selector, pieces};
 use serde_json::Value;
 
 use super::schema::DERIVED;

@@ -5,11 +5,9 @@ use std::{
     path::PathBuf,
 };
 
-use podless_core::{
-    sets::{Piece, VALUES_LIMIT, pieces},
-    util::values::{Values, merge, to_file},
-};
-use podless_packages::values::yaml::{self, Kind, Node};
+use podless_core::util::yaml::{self, Kind, Node};
+use podless_helm::values::{VALUES_LIMIT, Values, merge, to_file};
+use podless_sets::{Piece, pieces};
 use serde_json::Value;
 
 use super::shape::Checked;
@@ -107,7 +105,7 @@ fn combine(documents: Vec<Node>, start: &Place, report: &mut Report) -> (Values,
     (values, uses)
 }
 
-/// Paths are spelt as [`podless_core::sets::RenderError`] spells them.
+/// Paths are spelt as [`podless_sets::RenderError`] spells them.
 pub fn find_uses(node: &Node, path: &str, start: &Place, uses: &mut Uses) {
     match &node.kind {
         Kind::Mapping(fields) => {

@@ -1,6 +1,6 @@
 //! Splits an add-on's fields into what all clusters share, and an override for each.
 
-use podless_core::util::values::Values;
+use podless_helm::values::Values;
 use serde_json::Value;
 
 /// `split` gives these the commonest value in any case, so that the add-on names a chart that exists.

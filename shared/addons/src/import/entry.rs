@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use podless_core::util::values::Values;
-use podless_packages::Installed;
+use podless_helm::{records::Installed, values::Values};
 use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::util::values::Values;
+use podless_helm::values::Values;
 
 use super::{
     common,

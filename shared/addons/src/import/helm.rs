@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::util::text::describe;
-use podless_packages::{Installed, api::CrdPolicy};
+use podless_helm::records::Installed;
+use podless_sets::package::CrdPolicy;
 
 use super::{
     entry::{Entry, Found},

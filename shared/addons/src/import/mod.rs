@@ -9,6 +9,7 @@ mod common;
 mod entry;
 mod file;
 mod flux;
+mod flux_api;
 mod helm;
 mod names;
 mod survey;
@@ -22,7 +23,7 @@ pub use helm::Sources;
 pub use survey::{Survey, SurveyError};
 
 pub fn from_flux(set: &str, surveys: &[Survey]) -> Imported {
-    let releases = |survey: &Survey| survey.helm_releases.iter().map(flux::HelmRelease::id).collect();
+    let releases = |survey: &Survey| survey.helm_releases.iter().map(flux_api::HelmRelease::id).collect();
     let names = names::of_addons(surveys.iter().map(releases));
     let found = by_cluster(surveys, |survey| flux::translate(survey, &names));
     file::print(set, &found, Vec::new())

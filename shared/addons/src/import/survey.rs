@@ -7,14 +7,14 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 use podless_core::{Cluster, ClusterError, util::text::describe};
-use podless_packages::{
-    Installed,
+use podless_helm::{
+    records::Installed,
     values::{self, SourceError},
 };
 use serde_json::json;
 
 use super::{
-    flux::{HelmRelease, Source},
+    flux_api::{FluxSource, HelmRelease},
     names::Id,
 };
 
@@ -44,7 +44,7 @@ pub struct Survey {
     pub(super) releases: Vec<Installed>,
     pub(super) helm_releases: Vec<HelmRelease>,
     /// By kind.
-    pub(super) sources: BTreeMap<(String, Id), Source>,
+    pub(super) sources: BTreeMap<(String, Id), FluxSource>,
     /// What each entry of a `HelmRelease`'s `valuesFrom` leads to.
     pub(super) contents: BTreeMap<Id, Vec<Result<Vec<u8>, SourceError>>>,
     pub(super) unreadable: Vec<String>,

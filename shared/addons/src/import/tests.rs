@@ -1,13 +1,11 @@
 //! From surveys to a file, and back through the reader of files.
 
-use podless_core::{
-    sets::{Profile, Source},
-    util::values::Values,
+use podless_core::util::yaml;
+use podless_helm::{
+    records::Installed,
+    values::{SourceError, Values},
 };
-use podless_packages::{
-    Installed,
-    values::{SourceError, yaml},
-};
+use podless_sets::{ChartSource, Profile};
 use serde_json::{Value, json};
 
 use super::{Imported, Sources, Survey, from_flux, from_helm, names};
@@ -43,8 +41,8 @@ fn spec_on(imported: &Imported, addon: &str, cluster: &str) -> Value {
         return Value::Null;
     }
     let origin = addon.origin_for(&cluster);
-    addon.sources = vec![Source { origin: origin.clone(), ..Source::default() }];
-    let mut spec = addon.render(&cluster).unwrap();
+    addon.sources = vec![ChartSource { origin: origin.clone(), ..ChartSource::default() }];
+    let mut spec = addon.render(&cluster).unwrap().written;
     spec["config"] = serde_json::from_str(spec["config"].as_str().unwrap()).unwrap();
     spec["origin"] = json!([origin.repository, origin.chart, origin.version]);
     spec
@@ -132,7 +130,7 @@ const CASES: &str = r#"
 fn survey_of(case: &Value) -> Survey {
     let plain = parse("chart: {spec: {chart: web, version: 1.2.3, sourceRef: {kind: HelmRepository, name: http}}}");
     let mut spec: Values = plain.as_object().unwrap().clone();
-    podless_core::util::values::merge(&mut spec, case["spec"].as_object().unwrap().clone());
+    podless_helm::values::merge(&mut spec, case["spec"].as_object().unwrap().clone());
     spec["chart"]["spec"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
     let helm_releases = json!([
         {"metadata": {"namespace": "apps", "name": "web"}, "spec": spec},

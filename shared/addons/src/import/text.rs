@@ -1,10 +1,8 @@
 //! YAML that Helm's rules read back as the very same values.
 
-use podless_core::{
-    sets::{Piece, pieces},
-    util::values::to_file,
-};
-use podless_packages::values::yaml;
+use podless_core::util::yaml;
+use podless_helm::values::to_file;
+use podless_sets::{Piece, pieces};
 use serde_json::{Value, json};
 
 const INDENT: &str = "  ";

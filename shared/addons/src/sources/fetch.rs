@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use podless_core::util::text::describe;
-use podless_packages::source::{
+use podless_helm::{
     chart::Chart,
     registry::{Address, LAYER_LIMIT, RegistryError},
 };

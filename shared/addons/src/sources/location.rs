@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use podless_core::sets::Origin;
-use podless_packages::source::registry::{Address, RegistryError};
+use podless_helm::registry::{Address, RegistryError};
+use podless_sets::Origin;
 use url::Url;
 
 use crate::disk::Home;

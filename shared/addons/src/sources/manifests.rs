@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use podless_packages::values::yaml::{self, Kind, Node};
+use podless_core::util::yaml::{self, Kind, Node};
 use serde_json::Value;
 
 use crate::{
@@ -84,7 +84,7 @@ fn documents(file: &Path, start: &Place, line: u64, report: &mut Report) -> Opti
     // JSON has escapes that YAML lacks. Lines are lost only for a file that uses them.
     let parsed = yaml::manifest_nodes(&text).or_else(|error| {
         let json = serde_json::from_str::<Value>(&text).map_err(|_| error)?;
-        yaml::manifest_nodes(&podless_core::util::values::to_file(&json))
+        yaml::manifest_nodes(&podless_helm::values::to_file(&json))
     });
     Some(disk::documents(parsed, start, report)?.into_iter().flat_map(flatten).collect())
 }

@@ -1,7 +1,7 @@
 //! What the mirror has of a set's charts, and what it lacks.
 
 use podless_core::util::digest_of;
-use podless_packages::source::registry::Address;
+use podless_helm::registry::Address;
 
 use super::fetch::Found;
 use crate::charts::{Artifact, Client, Error, has_same_files};

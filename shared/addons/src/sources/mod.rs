@@ -6,10 +6,8 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, stream};
-use podless_core::{
-    sets::{Origin, Profile, Source, stored_address},
-    util::digest_of,
-};
+use podless_core::util::digest_of;
+use podless_sets::{ChartSource, Origin, Profile, stored_address};
 
 use crate::{
     charts::{Client, Error},
@@ -36,7 +34,7 @@ const AT_ONCE: usize = 6;
 
 /// The charts to look for. Making it reads only the disk.
 #[derive(Default)]
-pub struct Plan {
+pub struct WantedCharts {
     /// Each once. The template is empty unless it is made of manifests.
     charts: Vec<(Location, Template)>,
     /// By add-on and origin: the index of its chart, and layers that lead to it.
@@ -51,7 +49,7 @@ pub struct Kept {
     pub unmirrored: Unmirrored,
 }
 
-impl Plan {
+impl WantedCharts {
     /// Gives each add-on its sources, as yet without address, digest and version.
     pub fn new(set: &mut Set, clusters: &[Profile], home: Home<'_>, report: &mut Report) -> Self {
         let mut plan = Self::default();
@@ -74,7 +72,7 @@ impl Plan {
         home: Home<'_>,
         is_mirrored: bool,
         report: &mut Report,
-    ) -> Vec<Source> {
+    ) -> Vec<ChartSource> {
         let (addon, mut sources) = (&draft.addon, BTreeMap::new());
         let in_use: BTreeSet<_> = clusters.iter().filter_map(|cluster| draft.layers_for(cluster)).collect();
         let mut stacks: BTreeSet<_> = (1..addon.layers.len()).map(|index| vec![0, index]).chain([vec![0]]).collect();
@@ -85,7 +83,7 @@ impl Plan {
         for layers in stacks {
             let origin =
                 layers.iter().fold(Origin::default(), |under, index| under.under(&addon.layers[*index].origin));
-            let (line, mut source) = (draft.line_of(&layers, &["manifests", "chart"]), Source::default());
+            let (line, mut source) = (draft.line_of(&layers, &["manifests", "chart"]), ChartSource::default());
             match locate(&layers) {
                 Some(Err(error)) if error.is_incomplete() && !is_hopeless && !in_use.contains(&layers) => continue,
                 Some(Err(error)) => report.error(line, format!("{}: {error}", addon.name)),
@@ -101,7 +99,7 @@ impl Plan {
                 }
                 _ => {}
             }
-            sources.entry(origin.clone()).or_insert(Source { origin, ..source });
+            sources.entry(origin.clone()).or_insert(ChartSource { origin, ..source });
         }
         sources.into_values().collect()
     }
@@ -123,7 +121,7 @@ impl Plan {
                     continue;
                 };
                 match outcomes[*chart].clone() {
-                    Ok(found) => source = Source { origin: source.origin, values: source.values, ..found },
+                    Ok(found) => source = ChartSource { origin: source.origin, values: source.values, ..found },
                     Err(Failure { message, field }) => {
                         let line = draft.line_of(layers, &[field, "chart", "manifests"]);
                         report.error(line, format!("{}: {message}", draft.addon.name));
@@ -149,7 +147,7 @@ fn prepare(location: &Location, addon: &str, line: u64, is_mirrored: bool, repor
 }
 
 impl Kept {
-    async fn keep(&mut self, found: Found, set: &Set, client: &Client) -> Result<Source, Error> {
+    async fn keep(&mut self, found: Found, set: &Set, client: &Client) -> Result<ChartSource, Error> {
         let (address, digest) = match (&set.mirror, &found.public) {
             (Some(mirror), _) => self.unmirrored.place(mirror, &found, client).await?,
             (None, Some(public)) => public.clone(),
@@ -162,6 +160,6 @@ impl Kept {
                 (stored_address(set.name.as_deref().unwrap_or_default()), digest)
             }
         };
-        Ok(Source { address, digest, version: found.metadata.version, ..Source::default() })
+        Ok(ChartSource { address, digest, version: found.metadata.version, ..ChartSource::default() })
     }
 }

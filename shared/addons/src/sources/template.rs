@@ -2,10 +2,8 @@
 //!
 //! Each object is JSON in a template. Only its variables go through the values, since the text around them may be secret.
 
-use podless_core::{
-    sets::{Piece, Variable, pieces},
-    util::values::{Values, to_file},
-};
+use podless_helm::values::{Values, to_file};
+use podless_sets::{Piece, Variable, pieces};
 use serde_json::{Value, json};
 
 use super::manifests::Object;

@@ -1,7 +1,8 @@
 use std::{fmt::Write, time::Duration};
 
-use podless_core::{sets::Profile, util::yaml};
+use podless_core::util::yaml;
 use podless_rollouts::{Claim, policy::AtOnce};
+use podless_sets::Profile;
 use serde_json::{Value, json};
 
 use super::{Desk, stored};

@@ -1,5 +1,4 @@
-use podless_core::util::digest_of;
-use podless_packages::values::yaml;
+use podless_core::util::{digest_of, yaml};
 use serde_json::{Value, json};
 
 use super::{Desk, stored};

@@ -81,7 +81,7 @@ impl Desk {
 
     /// The first add-on's spec on the cluster of this index.
     fn spec(&self, proposal: &Proposal, cluster: usize) -> Value {
-        proposal.addons[0].render(&self.fleet.clusters[cluster]).unwrap()
+        proposal.addons[0].render(&self.fleet.clusters[cluster]).unwrap().written
     }
 
     /// Exactly these problems, each known by how it starts.

@@ -10,8 +10,8 @@ use podless_core::{
     ports::PortError,
     util::{text::describe, throttle},
 };
+use podless_helm::registry::Address;
 use podless_outbound::{EcrLogins, Login};
-use podless_packages::source::registry::Address;
 use serde_json::json;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers::any};
 

@@ -1,7 +1,7 @@
 use std::{net::TcpListener, process::Stdio, time::Duration};
 
 use podless_core::util::digest_of;
-use podless_packages::source::registry::Address;
+use podless_helm::registry::Address;
 use serde_json::{Value, json};
 use wiremock::{
     Mock, MockServer, ResponseTemplate,

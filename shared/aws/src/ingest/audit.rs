@@ -12,7 +12,7 @@ pub struct Event {
     request_uri: String,
     #[serde(default)]
     user: User,
-    object_ref: Option<Target>,
+    object_ref: Option<ObjectReference>,
     response_status: Option<Status>,
     /// EKS logs it for built-in kinds such as Jobs, but not for custom resources, Secrets or `ConfigMaps`.
     response_object: Option<Response>,
@@ -26,7 +26,7 @@ struct User {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Target {
+pub struct ObjectReference {
     pub api_group: String,
     /// The plural, as in a URL.
     pub resource: String,
@@ -34,7 +34,7 @@ pub struct Target {
     name: Option<String>,
 }
 
-impl Target {
+impl ObjectReference {
     /// Empty for a cluster-scoped object. The API server logs a Namespace as if it were inside itself.
     pub fn namespace(&self) -> &str {
         if self.api_group.is_empty() && self.resource == "namespaces" { "" } else { &self.namespace }
@@ -55,7 +55,7 @@ struct Response {
 
 impl Event {
     /// What the request wrote to, unless it was a read, a dry run, rejected or not yet answered.
-    pub fn written(&self) -> Option<&Target> {
+    pub fn written(&self) -> Option<&ObjectReference> {
         let writes = matches!(self.verb.as_str(), "create" | "update" | "patch" | "delete" | "deletecollection");
         let accepted = self.response_status.as_ref().is_some_and(|status| (200..300).contains(&status.code));
         let stored = writes && accepted && self.stage == "ResponseComplete" && self.parameter("dryRun").is_none();

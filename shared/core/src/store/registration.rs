@@ -13,7 +13,6 @@ use crate::{
     error::Error,
     model::{Message, Settings},
     ports::{Address, eks::EksCluster},
-    sets::Profile,
 };
 
 pub(crate) const CLUSTERS: &str = "cluster";
@@ -60,10 +59,6 @@ impl Access {
 impl Registration {
     pub fn new(name: &str, reconcilers: BTreeSet<String>, settings: Settings, access: Access) -> Self {
         Self { name: name.into(), reconcilers, settings, access, paused: false, labels: [].into(), vars: [].into() }
-    }
-
-    pub fn profile(&self) -> Profile {
-        Profile { name: self.name.clone(), labels: self.labels.clone().into(), vars: self.vars.clone().into() }
     }
 
     /// A request for a scan by each of the cluster's reconcilers.

@@ -5,9 +5,9 @@ mod digest;
 pub mod graph;
 pub mod guard;
 pub mod process;
+pub mod state_folder;
 pub mod text;
 pub mod throttle;
-pub mod values;
 pub mod yaml;
 
 pub use digest::digest_of;

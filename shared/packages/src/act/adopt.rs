@@ -1,11 +1,9 @@
 //! Makes a release the Package's own, by moving and labelling its records. No workload is touched.
 
+use podless_helm::records::{History, Revision};
+
 use super::Actor;
-use crate::{
-    error::Error,
-    helm::{History, Revision},
-    observe::Adoption,
-};
+use crate::{error::Error, observe::Adoption};
 
 impl Actor<'_, '_> {
     /// It may be killed anywhere and run again: each loop ends with the newest record, which the next step goes by.

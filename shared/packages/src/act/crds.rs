@@ -1,14 +1,12 @@
 //! Applies the files of a chart's `crds/`.
 
 use podless_core::{Cluster, Obstacle};
-
-use crate::{
-    helm::{
-        ObjectError, crd,
-        manifest::{CRD, condition, items, text},
-    },
-    observe::Change,
+use podless_helm::{
+    crd,
+    manifest::{CRD, ObjectError, condition, items, text},
 };
+
+use crate::observe::Change;
 
 /// Returns the CRDs that Helm would not find yet.
 pub async fn apply(cluster: &Cluster, changes: Vec<Change>) -> Result<Vec<Obstacle>, ObjectError> {

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use podless_core::{Cluster, Next, Obstacle, Step};
+use podless_helm::records::Mark;
+use podless_sets::package::{Package, Reason, State};
 
 use crate::{
     anywhere::Anywhere,
-    api::{Package, State},
     decide::Action,
     error::{DependencyError, Error},
-    helm::{Mark, owner_labels},
     observe::{Change, Drift, Neighbours, Observer},
-    status::{Outcome, Reason, Reporter, list},
+    status::{Outcome, Reporter, list},
 };
 
 mod adopt;
@@ -151,7 +151,7 @@ impl<'a> Actor<'a, '_> {
             revision.confirm(self.cluster, false).await?;
         }
         if self.observer.package.set().is_some() {
-            newest.add_labels(self.cluster, owner_labels(self.observer.package)).await?;
+            newest.add_labels(self.cluster, self.observer.package.as_owner().labels()).await?;
         }
         Ok(newest.confirm(self.cluster, true).await?)
     }

@@ -3,23 +3,18 @@
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ObjectMeta;
 use podless_core::Obstacle;
+use podless_helm::{
+    manifest::{self, Object, ObjectError, identity, set_owner},
+    records::{Labels, Revision},
+};
 use serde_json::{Value, json};
 
 use super::Actor;
-use crate::{
-    decide::Plan,
-    error::Error,
-    helm::{
-        Labels, Object, ObjectError, Revision,
-        manifest::{self, identity, set_owner},
-    },
-    observe::RecordEdit,
-    status::list,
-};
+use crate::{decide::Corrections, error::Error, observe::RecordEdit, status::list};
 
 impl Actor<'_, '_> {
     /// `base` is the revision that Helm will compare with.
-    pub(super) async fn prepare(&mut self, plan: &Plan, base: Option<&Revision>) -> Result<(), Error> {
+    pub(super) async fn prepare(&mut self, plan: &Corrections, base: Option<&Revision>) -> Result<(), Error> {
         self.warn_of(&plan.kept).await;
         let prepared = async {
             for (object, patch) in &plan.patches {

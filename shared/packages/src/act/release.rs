@@ -2,16 +2,21 @@
 
 use std::sync::Arc;
 
-use super::{Actor, prepare::replaced};
-use crate::{
-    decide::Plan,
-    error::Error,
-    helm::{Apply, Call, Mark, Revision, manifest},
-    status::Outcome,
+use podless_helm::{
+    command::{Apply, Call},
+    manifest,
+    records::{Mark, Revision},
 };
 
+use super::{Actor, prepare::replaced};
+use crate::{decide::Corrections, error::Error, status::Outcome};
+
 impl Actor<'_, '_> {
-    pub(super) async fn install_or_upgrade(&mut self, is_install: bool, plan: &Plan) -> Result<Option<Outcome>, Error> {
+    pub(super) async fn install_or_upgrade(
+        &mut self,
+        is_install: bool,
+        plan: &Corrections,
+    ) -> Result<Option<Outcome>, Error> {
         let (package, Some(desired)) = (self.observer.package, self.observer.desired) else { return Ok(None) };
         let (chart, anywhere) = (self.observer.chart(desired).await?, self.anywhere().await?);
         let history = self.observer.cache.history.clone();
@@ -38,7 +43,7 @@ impl Actor<'_, '_> {
             replace: history.newest().is_some(),
             archive: &chart.archive,
             values: plan.rendering.values.clone(),
-            labels: history.next_labels(package, &desired.source.digest, marks),
+            labels: history.next_labels(&package.as_owner(), &desired.source.digest, marks),
             client_side: plan.client_side,
             manifest: edited.as_deref(),
         });
@@ -60,7 +65,12 @@ impl Actor<'_, '_> {
         Ok(failure)
     }
 
-    pub(super) async fn roll_back(&mut self, number: u64, plan: &Plan, cause: Outcome) -> Result<Outcome, Error> {
+    pub(super) async fn roll_back(
+        &mut self,
+        number: u64,
+        plan: &Corrections,
+        cause: Outcome,
+    ) -> Result<Outcome, Error> {
         let before = self.observer.cache.history.clone();
         let Some(good) = before.revisions.iter().find(|revision| revision.number() == number) else { return Ok(cause) };
         let version = self.observer.content(good).await?.chart.metadata.version.clone();
@@ -95,7 +105,7 @@ impl Actor<'_, '_> {
         Ok(None)
     }
 
-    pub(super) async fn uninstall(&mut self, plan: &Plan) -> Result<Option<Outcome>, Error> {
+    pub(super) async fn uninstall(&mut self, plan: &Corrections) -> Result<Option<Outcome>, Error> {
         let newest = self.observer.cache.history.newest().cloned();
         self.prepare(plan, newest.as_ref()).await?;
         self.call_helm(&Call::Uninstall).await

@@ -11,11 +11,9 @@ use k8s_openapi::api::{
 };
 use kube::api::{DeleteParams, ObjectMeta, PartialObjectMeta};
 use podless_core::{Cluster, ClusterError};
+use podless_sets::package::{SYSTEM_NAMESPACE, namespace_for};
 
-use crate::{
-    api::{SYSTEM_NAMESPACE, namespace_for},
-    source::registry::{MIRROR_SECRET, SystemSecrets},
-};
+use crate::system_secrets::{MIRROR_SECRET, SystemSecrets};
 
 const LIST: &str = "ns-secret-map";
 const JOB_LABEL: (&str, &str) = ("createdBy", "controller");

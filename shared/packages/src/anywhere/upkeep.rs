@@ -2,13 +2,12 @@
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::{ResourceExt, api::ObjectMeta};
+use podless_bundles::{DEFAULT_REGISTRY, PackageBundleController};
 use podless_core::{Cluster, ClusterError};
+use podless_sets::package::{SYSTEM_NAMESPACE, namespace_for};
 
 use super::Anywhere;
-use crate::{
-    api::{DEFAULT_REGISTRY, PackageBundleController, SYSTEM_NAMESPACE, namespace_for},
-    source::registry::{MIRROR_SECRET, authority_key},
-};
+use crate::system_secrets::{MIRROR_SECRET, authority_key};
 
 const AWS_SECRET: &str = "aws-secret";
 

@@ -1,9 +1,9 @@
 //! The values that EKS Anywhere's controller adds to a chart's. Applying and comparing share this code, so they agree.
 
-use podless_core::util::values::Values;
+use podless_helm::values::{Schema, Values, same_fields};
 use serde_json::{Value, json};
 
-use crate::values::{SOURCE_REGISTRY, Schema, same_fields};
+use crate::config::SOURCE_REGISTRY;
 
 const PULL_SECRETS: &str = "imagePullSecrets";
 
@@ -47,7 +47,7 @@ fn pull_secret_names() -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::values::Config;
+    use crate::config::Config;
 
     #[test]
     fn only_the_pull_secret_names_are_ignored() {

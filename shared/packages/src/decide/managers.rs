@@ -3,10 +3,11 @@
 //! Forcing an upgrade settles conflicts, but a field that the chart no longer renders would stay for as long as another
 //! manager holds it.
 
-use podless_core::util::values::merge;
+use podless_helm::{
+    manifest::{HELM_MANAGER, is_helm_manager, items, text},
+    values::merge,
+};
 use serde_json::{Value, json};
-
-use crate::helm::manifest::{HELM_MANAGER, is_helm_manager, items, text};
 
 /// The new `managedFields`; `None` if there is nothing to do. `secret_keys` are keys of `data` that Helm is to hold too.
 pub fn handed_over(entries: &Value, is_adopted: bool, secret_keys: &[String]) -> Option<Vec<Value>> {

@@ -3,10 +3,10 @@
 use std::mem::{Discriminant, discriminant};
 
 use podless_core::Obstacle;
+use podless_helm::manifest::Object;
+use podless_sets::package::{DriftMode, Package};
 
 use crate::{
-    api::{DriftMode, Package},
-    helm::Object,
     observe::{Adoption, Change, Depth, Drift, Observed, RecordEdit, ReleaseState, Rendering, Rollback},
     status::Outcome,
 };
@@ -16,7 +16,7 @@ mod safeguards;
 #[cfg(test)]
 mod tests;
 
-pub use safeguards::Plan;
+pub use safeguards::Corrections;
 use safeguards::{plan, plan_crds};
 
 #[derive(Debug)]
@@ -39,15 +39,15 @@ pub enum Action {
     Begin,
     /// Applies these, and warns of those that stay as they are.
     ApplyCrds(Vec<Change>, Vec<Obstacle>),
-    Install(Box<Plan>),
-    Upgrade(Box<Plan>),
+    Install(Box<Corrections>),
+    Upgrade(Box<Corrections>),
     /// To this revision, for this cause.
-    RollBack(u64, Box<Plan>, Outcome),
+    RollBack(u64, Box<Corrections>, Outcome),
     Test,
     /// Notes in the records that the newest revision is good, and is the only one deployed.
     Confirm,
     RepairDrift(Vec<Drift>),
-    Uninstall(Box<Plan>),
+    Uninstall(Box<Corrections>),
     /// Deletes what an uninstall has left, by UID.
     DeleteObjects(Vec<(Object, String)>),
     DeleteRecords,
@@ -92,7 +92,7 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
     let Observed { release, dependencies, crds, preview, rendering } = observed;
     let once = |action, otherwise| if progress.has_done(&action) { Stop(otherwise) } else { Act(action) };
     let act = |action| once(action, Outcome::no_effect(package));
-    let call_helm = |action: fn(Box<Plan>) -> Action, preview, rendering| match plan(&preview, rendering) {
+    let call_helm = |action: fn(Box<Corrections>) -> Action, preview, rendering| match plan(&preview, rendering) {
         _ if !progress.has_done(&A::Begin) => Act(A::Begin),
         Ok(plan) => act(action(plan.into())),
         Err(conflict) => Stop(Outcome::foreign(package, conflict)),

@@ -1,23 +1,24 @@
 //! What must happen around a Helm call so that it destroys no data and touches nothing of anyone else's.
 
 use podless_core::Obstacle;
+use podless_helm::{
+    crd,
+    manifest::{CRD, Object, RESOURCE_POLICY, owner, set_metadata, set_owner, text},
+};
 use serde_json::{Value, json};
 
 use super::managers::handed_over;
 use crate::{
     error::Conflict,
-    helm::{
-        Object, crd,
-        manifest::{CRD, RESOURCE_POLICY, owner, set_metadata, set_owner, text},
-    },
     observe::{Change, Operation, Preview, Rendering, holds_data},
 };
 
 const NEWER_CRD: &str =
     "it was left as it is, since this chart's copy lacks a field or a version; to use that copy, apply it by hand";
 
+/// What podless does around a Helm call, so that the call destroys nothing that a safeguard protects.
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct Corrections {
     /// Merge patches for live objects, sent before Helm runs.
     pub patches: Vec<(Object, Value)>,
     /// What failed attempts left behind, with the UIDs.
@@ -34,7 +35,7 @@ pub struct Plan {
 
 /// The files of `crds/` to apply, and the CRDs that stay as they are.
 pub fn plan_crds(preview: &Preview, changes: Vec<Change>) -> (Vec<Change>, Vec<Obstacle>) {
-    let (mut applied, mut plan) = (Vec::new(), Plan::default());
+    let (mut applied, mut plan) = (Vec::new(), Corrections::default());
     for mut change in changes {
         let live = change.live.as_ref().filter(|_| change.object.reference.kind == CRD);
         let is_outranked =
@@ -54,14 +55,15 @@ pub fn plan_crds(preview: &Preview, changes: Vec<Change>) -> (Vec<Change>, Vec<O
     (applied, plan.kept)
 }
 
-pub fn plan(preview: &Preview, rendering: Rendering) -> Result<Plan, Conflict> {
+pub fn plan(preview: &Preview, rendering: Rendering) -> Result<Corrections, Conflict> {
     // Client-side apply takes a repeated `env` name, an object whose fields are held under an API version that is gone,
     // and whatever else it has taken for this release before.
     let needs_client_side = |change: &Change| {
         ["duplicate entries for key", "invalid group/version"].iter().any(|sign| change.refusal.contains(sign))
             || preview.was_client_side && change.refusal.contains("failed to create typed patch object")
     };
-    let mut plan = Plan { client_side: preview.changes.iter().any(needs_client_side), rendering, ..Plan::default() };
+    let mut plan =
+        Corrections { client_side: preview.changes.iter().any(needs_client_side), rendering, ..Corrections::default() };
     for change in &preview.changes {
         let Some(live) = &change.live else { continue };
         match (change.operation, other_owner(preview, change)) {
@@ -77,7 +79,7 @@ pub fn plan(preview: &Preview, rendering: Rendering) -> Result<Plan, Conflict> {
     Ok(plan)
 }
 
-impl Plan {
+impl Corrections {
     fn apply(&mut self, preview: &Preview, change: &Change, live: &Value) {
         let (object, mut patch) = (&change.object, json!({}));
         if object.reference.kind == CRD && owner(live).is_none() && change.earlier.is_empty() {
@@ -93,7 +95,9 @@ impl Plan {
             crd::note_writer(&mut body, change.written_by.as_ref());
             self.replacements.push((object.clone(), Some(body)));
             self.keep(change, NEWER_CRD);
-        } else if crd::noted_writer(live).is_some() && (outranks(preview, change) || !is_same_chart(preview, change)) {
+        } else if crd::noted_writer(live) != crd::Writer::NotAnnotated
+            && (outranks(preview, change) || !is_same_chart(preview, change))
+        {
             // Helm leaves the note as it is, and a stale one would let a lower version take fields away.
             crd::note_writer(&mut patch, preview.chart.as_ref());
         }
@@ -210,8 +214,16 @@ fn clear_defaults(patch: &mut Value, change: &Change, live: &Value) {
 
 #[cfg(test)]
 mod tests {
+    use podless_helm::chart::Identity;
+
     use super::*;
-    use crate::{helm::crd::tests::crd, source::chart::Identity};
+
+    /// A CRD whose objects have a field for each letter.
+    fn crd(letters: &str) -> Value {
+        let fields: Value = letters.chars().map(|name| (name.to_string(), json!({"type": "string"}))).collect();
+        let version = json!({"name": "v1", "served": true, "schema": {"openAPIV3Schema": {"properties": fields}}});
+        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": CRD, "metadata": {"name": "a"}, "spec": {"versions": [version]}})
+    }
 
     fn chart(text: &str) -> Option<Identity> {
         text.split_once('@').map(|(name, version)| Identity { name: name.into(), version: version.into() })

@@ -1,12 +1,11 @@
 use jiff::Timestamp;
 use podless_core::{ObjectRef, Obstacle};
+use podless_sets::package::{DriftDetection, Reason};
 
 use super::*;
 use crate::{
-    api::DriftDetection,
     error::Conflict,
     observe::{Change, Dependencies, ReleaseState::*, Remains as Left, Unhealthy},
-    status::Reason,
 };
 
 /// `so_far` lists the step's actions and its other facts. The answer is an action, or `stop` and the reason.

@@ -4,15 +4,17 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, api::PartialObjectMeta};
 use podless_core::cluster::is_dns_label;
+use podless_helm::{
+    chart::Chart,
+    records::{History, Labels, Revision},
+    values::dropped,
+};
+use podless_sets::package::{Package, SET_LABEL, SYSTEM_NAMESPACE, State};
 
 use super::{Observer, ReleaseState};
 use crate::{
-    api::{Package, SET_LABEL, SYSTEM_NAMESPACE, State},
     error::{Conflict, Error},
-    helm::{History, Labels, Revision, owner_labels},
     resolve::Desired,
-    source::chart::Chart,
-    values::dropped,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -33,11 +35,11 @@ impl Adoption {
     /// What makes one of the records the Package's.
     pub fn labels(&self, package: &Package, revision: &Revision) -> Labels {
         if self.is_return {
-            return owner_labels(package);
+            return package.as_owner().labels();
         }
         let is_newest = self.stored.newest().map(Revision::number) == Some(revision.number());
-        let mut labels = revision.adoption_labels(package, self.digest.as_deref().filter(|_| is_newest));
-        labels.extend(revision.patches_label(package).filter(|_| is_newest && self.is_patched));
+        let mut labels = revision.adoption_labels(&package.as_owner(), self.digest.as_deref().filter(|_| is_newest));
+        labels.extend(package.as_owner().patches_label(revision.number()).filter(|_| is_newest && self.is_patched));
         labels
     }
 }
@@ -160,7 +162,7 @@ impl Observer<'_> {
         } else if in_place {
             None
         } else {
-            History::read(self.cluster, &namespace, &name).await?.other_owner(package)
+            History::read(self.cluster, &namespace, &name).await?.other_owner(&package.as_owner())
         };
         if let Some(owner) = owner {
             return Ok((!in_place).then_some(ReleaseState::Foreign(Conflict::Owned { namespace, owner })));

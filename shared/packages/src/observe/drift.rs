@@ -3,18 +3,16 @@
 //! So defaults, mutating webhooks and fields that the chart does not set are no drift.
 
 use podless_core::{ClusterError, Obstacle, cluster::Reader};
-use regex::Regex;
-use serde_json::Value;
-
-use crate::{
-    api::IgnoreRule,
-    error::SpecError,
-    helm::{
-        Object, ObjectError, crd,
-        manifest::{CRD, all, items, owner, set_owner},
-    },
+use podless_helm::{
+    crd,
+    manifest::{CRD, Object, ObjectError, all, items, owner, set_owner},
+    matcher::{Matcher, MatcherError, PatchTarget},
     values::Mask,
 };
+use podless_sets::package::{IgnoreRule, IgnoreTarget};
+use serde_json::Value;
+
+use crate::error::SpecError;
 
 /// As a label or an annotation with the value `disabled`, it exempts an object. Charts written for Flux have it.
 const EXEMPTION: &str = "helm.toolkit.fluxcd.io/driftDetection";
@@ -22,8 +20,11 @@ const BOOKKEEPING: [&str; 4] =
     ["/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation"];
 const PATHS_SHOWN: usize = 5;
 
-/// A rule, with patterns for the kind, the namespace and the name.
-pub struct Ignore<'a>(&'a [String], [Regex; 3]);
+/// A rule of `driftDetection.ignore` that has been checked.
+pub struct Ignore<'a> {
+    paths: &'a [String],
+    matcher: Matcher,
+}
 
 pub struct Comparison<'a> {
     pub cluster: &'a Reader,
@@ -45,21 +46,16 @@ impl<'a> Ignore<'a> {
         if let Some(path) = rule.paths.iter().find(|path| !path.is_empty() && !path.starts_with('/')) {
             return Err(SpecError::IgnorePath(path.clone()));
         }
-        let target = rule.target.clone().unwrap_or_default();
-        let pattern = |text: String| {
-            Regex::new(&format!("^(?:{})$", if text.is_empty() { ".*" } else { &text }))
-                .map_err(|_| SpecError::IgnoreTarget(text))
-        };
-        Ok(Self(&rule.paths, [pattern(target.kind)?, pattern(target.namespace)?, pattern(target.name)?]))
+        let IgnoreTarget { kind, namespace, name } = rule.target.clone().unwrap_or_default();
+        match Matcher::new(&PatchTarget { kind, name, namespace, ..PatchTarget::default() }) {
+            Ok(matcher) => Ok(Self { paths: &rule.paths, matcher }),
+            Err(MatcherError::Pattern { text, .. }) => Err(SpecError::IgnoreTarget(text)),
+            Err(error) => Err(SpecError::IgnoreTarget(error.to_string())),
+        }
     }
 
-    fn paths_for(&self, Object { reference: object, .. }: &Object) -> &'a [String] {
-        let fits = self
-            .1
-            .iter()
-            .zip([&object.kind, &object.namespace, &object.name])
-            .all(|(pattern, text)| pattern.is_match(text));
-        if fits { self.0 } else { &[] }
+    fn paths_for(&self, object: &Object) -> &'a [String] {
+        if self.matcher.matches_in(&object.body, &object.reference.namespace) { self.paths } else { &[] }
     }
 }
 

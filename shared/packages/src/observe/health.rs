@@ -6,15 +6,11 @@ use podless_core::{
     ClusterError, ObjectRef, Obstacle,
     cluster::{Freshness, Reader},
 };
-use serde_json::{Value, json};
-
-use crate::{
-    helm::{
-        Object,
-        manifest::{all, condition, items, text},
-    },
+use podless_helm::{
+    manifest::{Object, all, condition, items, text},
     values::Mask,
 };
+use serde_json::{Value, json};
 
 #[derive(Debug, PartialEq)]
 enum Health {

@@ -3,17 +3,18 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 use podless_core::cluster::is_dns_label;
+use podless_helm::{
+    chart::Chart,
+    records::History,
+    release_name::{MAX_RELEASE_NAME, is_release_name},
+};
+use podless_sets::package::Package;
 
 use super::{Observer, ReleaseState};
 use crate::{
-    api::Package,
     error::{Conflict, Error, SpecError},
-    helm::History,
     resolve::Desired,
-    source::chart::Chart,
 };
-
-const MAX_RELEASE_NAME: usize = 53;
 
 impl Observer<'_> {
     /// Reads the records in the place where this Package has called Helm, if it ever has.
@@ -34,7 +35,7 @@ impl Observer<'_> {
             }
             // The memo may be lost, or its step killed. But the finalizer comes before any Helm call.
             if self.package.has_finalizer()
-                && let Some(found) = History::of(self.cluster, self.package).await?
+                && let Some(found) = History::of(self.cluster, &self.package.as_owner()).await?
             {
                 self.remember(&found);
                 self.memo.was_lost = true;
@@ -53,7 +54,7 @@ impl Observer<'_> {
         let (spec, history) = (&self.package.spec, &self.cache.history);
         let moved = !spec.target_namespace.is_empty() && spec.target_namespace != history.namespace;
         let (package, renamed) = (self.package.name_any(), history.release != self.package.release_name());
-        match history.other_owner(self.package) {
+        match history.other_owner(&self.package.as_owner()) {
             _ if history.newest().is_none() => {}
             None if moved => return Err(Error::NamespaceMoved { package, current: history.namespace.clone() }),
             None if renamed => return Err(Error::Renamed { package, current: history.release.clone() }),
@@ -88,7 +89,7 @@ impl Observer<'_> {
                 return Ok(ReleaseState::Foreign(Conflict::StoredElsewhere { namespace, storage: namesake.namespace }));
             }
         }
-        if let Some(owner) = home.other_owner(self.package) {
+        if let Some(owner) = home.other_owner(&self.package.as_owner()) {
             return Ok(ReleaseState::Foreign(Conflict::Owned { namespace, owner }));
         }
         if let Some(conflict) = self.rival(&namespace).await?.or(self.first_copy(desired, chart).await?) {
@@ -172,7 +173,7 @@ impl Observer<'_> {
     pub(super) fn release_name(&self) -> Result<String, SpecError> {
         match self.package.release_name() {
             name if name.len() > MAX_RELEASE_NAME => Err(SpecError::NameTooLong(MAX_RELEASE_NAME)),
-            name if name.split('.').all(is_dns_label) => Ok(name.into()),
+            name if is_release_name(name) => Ok(name.into()),
             name => Err(SpecError::ReleaseName(name.into())),
         }
     }

@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 use podless_core::{Error, Step};
+use podless_sets::package::Package;
 use serde::{Deserialize, Serialize};
-
-use crate::api::Package;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,23 +5,24 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use podless_core::{ClusterError, Obstacle, Settings, cluster::Reader, settings, util::delay};
+use podless_helm::{
+    chart::{Chart, ChartError},
+    command::{Helm, Release},
+    manifest::{self, Discovery, Object, ObjectError},
+    records::{Content, History, Mark, Revision},
+    registry::{Address, Registry},
+    values::{Mask, Secrets, ValuesKind},
+};
+use podless_sets::package::{Package, Source};
 use serde_json::Value;
 
 use crate::{
-    api::{Package, Source, ValuesKind},
+    config::Config,
     error::{Conflict, Error, SpecError},
-    helm::{
-        Content, Helm, History, Mark, Object, ObjectError, Revision, Target,
-        manifest::{self, Discovery},
-    },
+    pin::StoredCharts,
     resolve::Desired,
     settings::HELM_TIMEOUT,
-    source::{
-        chart::{Chart, ChartError},
-        pin::StoredCharts,
-        registry::{Address, Registry, SystemSecrets},
-    },
-    values::{Config, Mask, Secrets},
+    system_secrets::SystemSecrets,
 };
 
 mod adoption;
@@ -259,7 +260,7 @@ impl Observer<'_> {
             .transpose()
     }
 
-    pub fn target<'history>(&self, history: &'history History) -> Result<Target<'history>, Error> {
+    pub fn target<'history>(&self, history: &'history History) -> Result<Release<'history>, Error> {
         let (timeout, timeout_name) = match self.timeout() {
             Ok(Some(timeout)) => (timeout, "spec.timeout"),
             // A mistyped timeout must not keep a Package from being deleted.
@@ -267,7 +268,7 @@ impl Observer<'_> {
             _ => (self.settings.get(&HELM_TIMEOUT)?, "HELM_TIMEOUT, which spec.timeout overrides"),
         };
         let hooks = !self.package.spec.disable_hooks;
-        Ok(Target { release: &history.release, namespace: &history.namespace, timeout, timeout_name, hooks })
+        Ok(Release { release: &history.release, namespace: &history.namespace, timeout, timeout_name, hooks })
     }
 
     /// If someone else's Helm call has left this revision unfinished: until when it gets the time that ours would.

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
+use podless_helm::{
+    chart::Identity,
+    crd,
+    manifest::{CRD, Object, ObjectError, all, is_helm_manager, items, text},
+    records::{Content, History, Mark, Revision},
+};
 use serde_json::Value;
 
 use super::Observer;
-use crate::{
-    error::Error,
-    helm::{
-        Content, History, Mark, Object, ObjectError, Revision, crd,
-        manifest::{CRD, all, is_helm_manager, items, text},
-    },
-    source::chart::Identity,
-};
+use crate::error::Error;
 
 #[derive(Debug, Default)]
 pub struct Preview {
@@ -173,5 +172,9 @@ fn writer(live: &Value, recent: &[Arc<Content>]) -> Option<Identity> {
         let copy = content.crds().iter().find(|copy| copy["metadata"]["name"] == live["metadata"]["name"]);
         copy.is_some_and(|copy| !crd::loses(live, copy))
     };
-    crd::noted_writer(live).unwrap_or_else(|| Some(recent.iter().rfind(covers)?.chart.metadata.clone()))
+    match crd::noted_writer(live) {
+        crd::Writer::Chart(chart) => Some(chart),
+        crd::Writer::Unknown => None,
+        crd::Writer::NotAnnotated => Some(recent.iter().rfind(covers)?.chart.metadata.clone()),
+    }
 }

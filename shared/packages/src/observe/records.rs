@@ -1,16 +1,14 @@
 //! Stored manifests that no longer say where the objects are, and how to put them right.
 
+use podless_helm::{
+    manifest::{self, Object, ObjectError, identity, owner},
+    records::{Labels, Mark, OBJECTS_LABEL, Revision},
+};
+use podless_sets::package::SYSTEM_NAMESPACE;
 use serde_json::Value;
 
 use super::Observer;
-use crate::{
-    api::SYSTEM_NAMESPACE,
-    error::Error,
-    helm::{
-        Labels, Mark, OBJECTS_LABEL, Object, ObjectError, Revision,
-        manifest::{self, identity, owner},
-    },
-};
+use crate::error::Error;
 
 /// Where the original controller's connection put objects: on its own cluster, and on a workload cluster.
 const ORIGINAL_DEFAULTS: [&str; 2] = [SYSTEM_NAMESPACE, "default"];

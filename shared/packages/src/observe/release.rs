@@ -4,6 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use podless_core::{ObjectRef, Obstacle, settings::Timing, util::delay};
+use podless_helm::{
+    manifest::{self, ObjectError},
+    patches,
+    records::{Mark, Revision},
+    values::same_fields,
+};
+use podless_sets::package::{DriftMode, SET_LABEL};
 
 use super::{
     Observer, ReleaseState, Rollback, Unhealthy,
@@ -11,11 +18,8 @@ use super::{
     health,
 };
 use crate::{
-    api::{DriftMode, SET_LABEL},
     error::{Error, SpecError},
-    helm::{Mark, ObjectError, Revision, manifest, patches},
     resolve::Desired,
-    values::same_fields,
 };
 
 const HEALTH_TIMEOUT: Duration = Duration::from_mins(5);
@@ -92,7 +96,7 @@ impl Observer<'_> {
 
     /// Whether a revision, however it ended, was made from the desired chart, values and patches.
     pub(super) async fn is_desired(&mut self, revision: &Revision, desired: &Desired) -> Result<bool, Error> {
-        if !revision.has_chart(&desired.source.digest) || !revision.has_patches(self.package) {
+        if !revision.has_chart(&desired.source.digest) || !revision.has_patches(&self.package.spec.patches) {
             return Ok(false);
         }
         let (given, content) = (desired.config()?.as_given(), self.content(revision).await?);

@@ -6,16 +6,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, api::PartialObjectMeta};
 use podless_core::{Obstacle, util::delay};
+use podless_helm::{
+    manifest::{self, Object, ObjectError, all, identity, is_kept, items, owner, text},
+    records::{Mark, Revision},
+};
 use serde_json::{Value, json};
 
 use super::{Depth, Observed, Observer, ReleaseState, memo::Inventory, order};
-use crate::{
-    error::Error,
-    helm::{
-        Mark, Object, ObjectError, Revision,
-        manifest::{self, all, identity, is_kept, items, owner, text},
-    },
-};
+use crate::error::Error;
 
 /// Every scan reads the memo, so it stays small.
 const MAX_INVENTORY: usize = 300;
@@ -59,7 +57,7 @@ impl Observer<'_> {
         }
         match self.locate().await? {
             Some(adoptable @ ReleaseState::Adoptable(_)) => return Ok(adoptable),
-            None if self.cache.history.other_owner(package).is_none() => {}
+            None if self.cache.history.other_owner(&package.as_owner()).is_none() => {}
             _ => return Ok(ReleaseState::Uninstalled),
         }
         let history = self.cache.history.clone();

@@ -1,22 +1,23 @@
 //! Has Helm render the install or the upgrade that is next, as a dry run.
 
 use jiff::Timestamp;
-use podless_core::util::values::to_file;
+use podless_helm::{
+    chart::{self, Chart},
+    command::Apply,
+    manifest::{self, ObjectError, hook_events, identity},
+    patches,
+    records::{Content, History, OBJECTS_LABEL},
+    values::to_file,
+};
+use podless_sets::package::CrdPolicy;
 use serde_json::Value;
 
 use super::{Depth, Observed, Observer, Purpose, ReleaseState, preview::holds_data};
 use crate::{
     anywhere::Anywhere,
-    api::CrdPolicy,
+    config::SOURCE_REGISTRY,
     error::{Conflict, Error, SpecError},
-    helm::{
-        Apply, Content, History, OBJECTS_LABEL, ObjectError,
-        manifest::{self, hook_events, identity},
-        patches,
-    },
     resolve::Desired,
-    source::chart::{self, Chart},
-    values::SOURCE_REGISTRY,
 };
 
 #[derive(Debug, Default)]
@@ -241,7 +242,7 @@ impl Observer<'_> {
         };
         for body in rendered.into_iter().flatten() {
             let located = self.locate_objects(vec![body.clone()]).await?;
-            if located.first().is_some_and(crate::helm::Object::takes_default_namespace) {
+            if located.first().is_some_and(podless_helm::manifest::Object::takes_default_namespace) {
                 body["metadata"]["namespace"] = elsewhere.into();
             }
         }

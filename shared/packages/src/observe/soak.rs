@@ -1,17 +1,15 @@
 //! How the objects of a ready Package are now. The Package's own step stops looking once they have been healthy.
 
 use podless_core::{ObjectRef, Obstacle, cluster::Reader};
+use podless_helm::{
+    manifest::{self, Discovery, ObjectError},
+    records::History,
+    values::Mask,
+};
+use podless_sets::package::Package;
 
 use super::health::{has_health, unhealthy};
-use crate::{
-    api::Package,
-    error::Error,
-    helm::{
-        History, ObjectError,
-        manifest::{self, Discovery},
-    },
-    values::{Config, Mask},
-};
+use crate::{config::Config, error::Error};
 
 const EXPLAINED: usize = 3;
 

@@ -1,19 +1,16 @@
 //! The checks that an admission webhook would make. With no webhook, each step makes them and reports in the status.
 
 use kube::ResourceExt;
+use podless_bundles::ConfigSchema;
+use podless_helm::values::VALUES_LIMIT;
+use podless_sets::package::Package;
 
 use super::catalogue::Resolved;
-use crate::{
-    api::Package,
-    error::Error,
-    values::{Config, Schema},
-};
+use crate::{config::Config, error::Error};
 
 /// With the value `true`, it exempts a Package from the checks of its config and its placement.
 const INTERNAL: &str = "anywhere.eks.aws.com/internal";
 
-/// The status holds a copy of the spec, and etcd takes 1.5 MiB in all.
-const CONFIG_LIMIT: usize = 512 << 10;
 const MAX_VALUES_FROM: usize = 32;
 const MAX_DEPENDS_ON: usize = 100;
 
@@ -21,7 +18,7 @@ const MAX_DEPENDS_ON: usize = 100;
 pub fn check_size(package: &Package) -> Result<(), Error> {
     let spec = &package.spec;
     let sizes = [
-        ("spec.config", spec.config.len(), CONFIG_LIMIT, "bytes"),
+        ("spec.config", spec.config.len(), VALUES_LIMIT, "bytes"),
         ("spec.valuesFrom", spec.values_from.len(), MAX_VALUES_FROM, "entries"),
         ("spec.dependsOn", spec.depends_on.len(), MAX_DEPENDS_ON, "entries"),
     ];
@@ -60,7 +57,7 @@ pub fn check_package(
         return refuse(format!("package {name} targetNamespace is immutable"));
     }
     let Some(config) = config else { return Ok(()) };
-    match Schema::from_bundle(&resolved.version.schema).and_then(|schema| schema.violations(config.as_given())) {
+    match ConfigSchema::unpack(&resolved.version.schema).and_then(|schema| schema.violations(config.as_given())) {
         Err(cause) => refuse(format!("the bundle's schema cannot be used: {cause}")),
         Ok(violations) if violations.is_empty() => Ok(()),
         Ok(violations) => refuse(format!("error validating configurations - {}\n", violations.join("\n- "))),
@@ -69,11 +66,10 @@ pub fn check_package(
 
 #[cfg(test)]
 mod tests {
+    use podless_helm::packed::pack;
+
     use super::*;
-    use crate::{
-        api::{fixtures::package, packed::pack},
-        resolve::catalogue::Catalogue,
-    };
+    use crate::{fixtures::package, resolve::catalogue::Catalogue};
 
     #[test]
     fn the_namespace_may_change_only_before_an_install_or_to_where_the_release_is() {

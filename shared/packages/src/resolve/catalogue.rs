@@ -1,16 +1,14 @@
 //! From what a Package asks for to one version in the active bundle.
 
 use kube::ResourceExt;
-use podless_core::{ClusterError, cluster::Reader};
-
-use crate::{
-    api::{
-        ControllerState, DEFAULT_IMAGE_REGISTRY, Entry, PackageBundle, PackageBundleController,
-        PackageBundleControllerSpec, PackageSpec, SYSTEM_NAMESPACE, Source, Version,
-    },
-    error::Error,
-    source::bundle::{BundleName, Minor, Trust},
+use podless_bundles::{
+    BundleName, ControllerState, DEFAULT_IMAGE_REGISTRY, Entry, Minor, PackageBundle, PackageBundleController,
+    PackageBundleControllerSpec, Trust, Version,
 };
+use podless_core::{ClusterError, cluster::Reader};
+use podless_sets::package::{PackageSpec, SYSTEM_NAMESPACE, Source};
+
+use crate::error::Error;
 
 /// One cluster's bundle controller and the bundle that it has activated.
 pub struct Catalogue {
@@ -124,7 +122,7 @@ mod tests {
 
     impl Catalogue {
         pub fn of(entries: &[(&str, &[&str])]) -> Self {
-            let (controller, entries) = (<_>::default(), crate::api::fixtures::entries(entries));
+            let (controller, entries) = (<_>::default(), crate::fixtures::entries(entries));
             Self { controller, name: "v1-34-1".into(), unchecked: None, entries }
         }
     }

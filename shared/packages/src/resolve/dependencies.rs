@@ -1,14 +1,15 @@
 //! The dependencies that the bundle gives a chart.
 
 use kube::{ResourceExt, api::ObjectMeta};
+use podless_bundles::{ConfigSchema, Entry};
 use podless_core::util::graph::find_cycle;
+use podless_sets::package::{Package, PackageSpec};
 use serde_json::json;
 
 use super::catalogue::{Catalogue, Resolved};
 use crate::{
-    api::{Entry, Package, PackageSpec},
+    config::{Config, SOURCE_REGISTRY},
     error::DependencyError,
-    values::{Config, SOURCE_REGISTRY, Schema},
 };
 
 /// A new Package for each entry that the resolved version needs directly. Those Packages see to deeper levels.
@@ -45,7 +46,7 @@ pub fn is_needed(entry: &Entry, catalogue: &Catalogue) -> bool {
 
 /// Of the parent's config it gets only the image registry: the rest may be secret, or break the dependency's schema.
 fn new_package(parent: &Package, entry: &Entry) -> Package {
-    let schema = Schema::from_bundle(entry.source.versions.first().map_or("", |version| &version.schema));
+    let schema = ConfigSchema::unpack(entry.source.versions.first().map_or("", |version| &version.schema));
     let registry = Config::parse(&parent.spec.config).ok().and_then(|config| Some(json!(config.source_registry()?)));
     let registry = registry.filter(|registry| schema.unwrap_or_default().allows(SOURCE_REGISTRY, registry));
     let (name, namespace) = (Some(entry.name.to_lowercase()), parent.namespace());
@@ -60,8 +61,10 @@ fn new_package(parent: &Package, entry: &Entry) -> Package {
 
 #[cfg(test)]
 mod tests {
+    use podless_helm::packed::pack;
+
     use super::*;
-    use crate::api::{fixtures::package, packed::pack};
+    use crate::fixtures::package;
 
     fn needs(catalogue: &Catalogue, parent: &Package) -> Result<Vec<Package>, String> {
         needed(parent, &catalogue.resolve(&parent.spec).unwrap(), catalogue).map_err(|error| error.to_string())

@@ -1,13 +1,13 @@
 //! From a Package and the active bundle to the release that is desired. Nothing after this knows of bundles.
 
+use podless_bundles::Trust;
 use podless_core::{Settings, cluster::Reader};
+use podless_sets::package::{ChartReference, Package, Placement, Source};
 
 use crate::{
     anywhere::Injection,
-    api::{ChartReference, Package, Placement, Source},
+    config::{Config, ConfigError},
     error::{DependencyError, Error},
-    source::bundle::Trust,
-    values::{Config, ConfigError},
 };
 
 mod admission;

@@ -7,17 +7,15 @@ use k8s_openapi::{
 };
 use kube::CustomResourceExt;
 use podless_core::{Cluster, ClusterError, Condition, Step, cluster::set_condition, util::text};
+use podless_sets::package::{Package, PackageSpec, PackageStatus, Reason, Source, State};
 use serde_json::json;
 
-use crate::{
-    api::{Package, PackageSpec, PackageStatus, Source, State},
-    resolve::Desired,
-};
+use crate::resolve::Desired;
 
 mod outcome;
 mod remedy;
 
-pub use outcome::{Outcome, Reason, Then, list};
+pub use outcome::{Outcome, Then, list};
 
 const SNAPSHOT_LIMIT: usize = 16 << 10;
 
@@ -143,7 +141,7 @@ fn log_refusal(sent: Result<(), ClusterError>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::fixtures::package;
+    use crate::fixtures::package;
 
     #[test]
     fn each_outcome_has_one_status() {

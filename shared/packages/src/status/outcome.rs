@@ -4,51 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use podless_core::{Condition, Failure, Next, Obstacle, STALLING_FAILURES};
+use podless_sets::package::{AwaitedDependants, Package, Reason, SYSTEM_NAMESPACE, State};
 
-use crate::{
-    api::{DEPENDANTS, Package, SYSTEM_NAMESPACE, State},
-    observe::{Dependencies, Drift, Unhealthy},
-};
+use crate::observe::{Dependencies, Drift, Unhealthy};
 
 const OBSTACLES_LISTED: usize = 5;
 /// How long a deleted Package waits for its objects to go before it is stalled.
 const DELETION_TIMEOUT: Duration = Duration::from_mins(5);
 /// A dependant that has gone wakes the Package through the API server's cache. This is for when that lags.
 const DEPENDANTS_DELAY: Duration = Duration::from_mins(5);
-
-/// The `reason` of conditions and Events. People match on these, so they are part of the API.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
-    Succeeded,
-    Drifted,
-    Progressing,
-    Uninstalling,
-    DependencyNotReady,
-    DependencyCycle,
-    StillNeeded,
-    WorkloadsNotReady,
-    HealthCheckFailed,
-    BundleNotUsable,
-    NotInBundle,
-    NotPinned,
-    ChartNotAvailable,
-    InvalidSpec,
-    ValuesNotAvailable,
-    ReleaseRefused,
-    ReleaseFailed,
-    HookFailed,
-    TestFailed,
-    RolledBack,
-    ChangedByHand,
-    ObjectsRemain,
-    ClusterError,
-}
-
-impl Reason {
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
@@ -191,7 +155,7 @@ impl Outcome {
     pub fn still_needed(by: Vec<Obstacle>, staying: bool) -> Self {
         let names: Vec<_> = by.iter().map(|dependant| dependant.object.name.as_str()).collect();
         let remedy = staying.then_some("Delete the Packages that need it, or set its spec.deletionPolicy to Orphan.");
-        let blocked = Self::blocked(Reason::StillNeeded, format!("{DEPENDANTS}{}", names.join(", ")), by, remedy);
+        let blocked = Self::blocked(Reason::StillNeeded, AwaitedDependants(names).to_string(), by, remedy);
         if staying { blocked } else { Self { then: Then::Next(Next::After(DEPENDANTS_DELAY)), ..blocked } }
     }
 

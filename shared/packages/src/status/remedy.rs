@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use podless_core::{Condition, Obstacle};
+use podless_helm::{
+    command::HelmError,
+    manifest::ObjectError,
+    values::{Mask, SourceError},
+};
+use podless_sets::package::{Package, Reason, State};
 
-use super::outcome::{Outcome, Reason, Then};
+use super::outcome::{Outcome, Then};
 use crate::{
-    api::{Package, State},
+    config::ConfigError,
     error::{Conflict, DependencyError, Error},
-    helm::{HelmError, ObjectError},
-    values::{ConfigError, Mask, SourceError},
 };
 
 impl Outcome {

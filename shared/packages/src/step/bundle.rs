@@ -1,11 +1,8 @@
 //! One step for one bundle: say whether it may be used.
 
+use podless_bundles::{BundleState, BundleStatus, PackageBundle, Refusal, Trust};
 use podless_core::{Condition, Failure, Next, Step};
-
-use crate::{
-    api::{BundleState, BundleStatus, PackageBundle, SYSTEM_NAMESPACE},
-    source::bundle::{Refusal, Trust},
-};
+use podless_sets::package::SYSTEM_NAMESPACE;
 
 pub const MISPLACED_REMEDY: &str =
     "Bundles and their controllers count only in the namespace eksa-packages, so move it there.";

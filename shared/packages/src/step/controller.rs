@@ -1,20 +1,23 @@
 //! One step for one bundle controller: fetch the newest bundle for its cluster, and say whether it is the active one.
 
 use kube::{ResourceExt, api::PartialObjectMeta};
+use podless_bundles::{
+    BundleName, ControllerState, ControllerStatus, Minor, PackageBundle, PackageBundleController, Trust,
+};
 use podless_core::{Cluster, Condition, Failure, Next, Step, util::text::describe};
+use podless_helm::{
+    registry::{Address, Registry},
+    values::Mask,
+};
+use podless_sets::package::SYSTEM_NAMESPACE;
 
-use super::{bundle::MISPLACED_REMEDY, schedule, target::Target};
+use super::{bundle::MISPLACED_REMEDY, schedule, target::TargetCluster};
 use crate::{
     anywhere::{Anywhere, upkeep},
-    api::{ControllerState, ControllerStatus, PackageBundle, PackageBundleController, SYSTEM_NAMESPACE},
     error::Error,
     resolve::{check_minor, cluster_minor, unchecked_minor},
-    source::{
-        bundle::{self, BundleName, Minor, Trust},
-        registry::{Address, Registry, SystemSecrets},
-    },
     status::Outcome,
-    values::Mask,
+    system_secrets::SystemSecrets,
 };
 
 enum Synced {
@@ -94,7 +97,7 @@ impl Sync<'_> {
     async fn run(&self) -> Result<Synced, Trouble> {
         let (name, spec) = (self.controller.name_any(), &self.controller.spec);
         upkeep::copy_authority(self.hub, self.controller).await?;
-        let target = Target::connect(self.step, self.hub, &name).await.map_err(Trouble::Disconnected)?;
+        let target = TargetCluster::connect(self.step, self.hub, &name).await.map_err(Trouble::Disconnected)?;
         let minor = cluster_minor(&target).await.map_err(|error| Trouble::Disconnected(error.into()))?;
         if let Some(of_bundle) = unchecked_minor(self.controller) {
             check_minor(&spec.active_bundle, of_bundle, minor)?;
@@ -157,12 +160,12 @@ impl Sync<'_> {
             let access = secrets.access(self.hub, &self.controller.name_any(), self.step.settings()).await?;
             self.registry.pull_first_layer(&address, tag, &access).await
         };
-        let bundle = bundle::parse(&pulled.await.map_err(|error| Error::PullingBundle(describe(&error)))?)?;
+        let bundle = podless_bundles::parse(&pulled.await.map_err(|error| Error::PullingBundle(describe(&error)))?)?;
         Trust::from_settings(self.step.settings())?.check_origin(&bundle)?;
         // The namespace is signed, so it cannot be put right here.
         if bundle.metadata.namespace.as_deref() != Some(SYSTEM_NAMESPACE) {
             let reason = format!("its namespace must be {SYSTEM_NAMESPACE}");
-            return Err(bundle::Refusal::Invalid { name: bundle.name_any(), reason }.into());
+            return Err(podless_bundles::Refusal::Invalid { name: bundle.name_any(), reason }.into());
         }
         Ok(bundle)
     }

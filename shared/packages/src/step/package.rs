@@ -6,27 +6,24 @@ use k8s_openapi::{
     api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{CustomResourceExt, ResourceExt, api::PartialObjectMeta};
-use podless_core::{Cluster, Condition, Failure, Next, ObjectRef, Obstacle, Step, Trigger, sets::cluster_key};
+use podless_bundles::{PackageBundleController, Refusal};
+use podless_core::{Cluster, Condition, Failure, Next, ObjectRef, Obstacle, Step, Trigger};
+use podless_helm::{command::Helm, registry::Registry, values::Mask};
+use podless_sets::{
+    cluster_key,
+    package::{DeletionPolicy, FINALIZER, Package, Placement, Reason, SYSTEM_NAMESPACE, State, namespace_for},
+};
 
-use super::target::Target;
+use super::target::TargetCluster;
 use crate::{
     act::Actor,
-    api::{
-        DeletionPolicy, FINALIZER, Package, PackageBundleController, Placement, SYSTEM_NAMESPACE, State, namespace_for,
-    },
     decide::{Decision, Progress, decide},
     error::Error,
-    helm::Helm,
     observe::{Acyclic, Cache, Memo, Observer, order},
+    pin::{Hold, Pin, StoredCharts},
     resolve::{Desired, resolve},
     settings::WORKLOAD_INTERVAL,
-    source::{
-        bundle::Refusal,
-        pin::{Hold, Pin, StoredCharts},
-        registry::Registry,
-    },
-    status::{Outcome, Reason, Reporter, Then},
-    values::Mask,
+    status::{Outcome, Reporter, Then},
 };
 
 /// The set's write wakes the Package. This is for a pin that changes back before there is one.
@@ -82,7 +79,8 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     async fn reconcile(&mut self, placement: Placement<'_>) -> Result<Next, Failure> {
-        let (target, settings) = (Target::connect(self.step, self.hub, placement.cluster).await, self.step.settings());
+        let (target, settings) =
+            (TargetCluster::connect(self.step, self.hub, placement.cluster).await, self.step.settings());
         let (reader, release) = (target.as_ref().ok().map(|target| &***target), self.memo.release_namespace.as_deref());
         let desired = resolve(self.package, placement, self.hub, reader, settings, release).await;
         let mark = |package: &mut Package| {
@@ -179,17 +177,20 @@ impl<'a> Run<'a> {
     }
 
     /// `None` if the release is to stay, or has gone with its cluster.
-    async fn cluster_to_uninstall_from(&self, placement: Option<Placement<'_>>) -> Result<Option<Target<'a>>, Error> {
+    async fn cluster_to_uninstall_from(
+        &self,
+        placement: Option<Placement<'_>>,
+    ) -> Result<Option<TargetCluster<'a>>, Error> {
         let placement = placement.filter(|_| self.package.spec.deletion_policy != Some(DeletionPolicy::Orphan));
         let Some(Placement { cluster, .. }) = placement else { return Ok(None) };
         if self.was_swept_away().await? {
             tracing::warn!("the Package went with its namespace or its CRD, so its release stays");
             return Ok(None);
         }
-        let target = Target::find(self.step, self.hub, cluster).await?;
+        let target = TargetCluster::find(self.step, self.hub, cluster).await?;
         // A cluster is gone only once both its kubeconfig and its bundle controller are.
         if target.is_none() && self.hub.get::<PackageBundleController>(SYSTEM_NAMESPACE, cluster).await?.is_some() {
-            return Err(Target::missing(cluster));
+            return Err(TargetCluster::missing(cluster));
         }
         Ok(target)
     }

@@ -1,19 +1,20 @@
 //! Which other Packages, and which set, a change concerns.
 
 use kube::ResourceExt;
-use podless_core::{Cluster, ClusterError, ObjectRef, Owner, Route, cluster::Freshness, sets::cluster_key};
-
-use crate::{
-    api::{Package, Placement, SET_LABEL, SYSTEM_NAMESPACE, State, namespace_for},
-    helm,
-    observe::order,
+use podless_core::{Cluster, ClusterError, ObjectRef, Owner, Route, cluster::Freshness};
+use podless_helm::records::release_of_record;
+use podless_sets::{
+    cluster_key,
+    package::{Package, Placement, SET_LABEL, SYSTEM_NAMESPACE, State, namespace_for},
 };
+
+use crate::observe::order;
 
 const KIND: &str = "Package";
 
 pub async fn route(object: &ObjectRef, owner: Option<&Owner>, cluster: &Cluster) -> Result<Route, ClusterError> {
     let mut set = owner.filter(|owner| owner.kind == SET_LABEL).map(|owner| owner.name.clone());
-    let packages = match (object.kind.as_str(), helm::release_of_record(&object.name)) {
+    let packages = match (object.kind.as_str(), release_of_record(&object.name)) {
         (KIND, _) if Placement::of(&object.namespace, cluster.name()).is_none() => Vec::new(),
         (KIND, _) => {
             let changed = cluster.get::<Package>(&object.namespace, &object.name).await?;
@@ -110,10 +111,10 @@ async fn release_owners(release: &str, place: &str, cluster: &Cluster) -> Result
 
 #[cfg(test)]
 mod tests {
+    use podless_sets::package::AwaitedDependants;
     use serde_json::json;
 
     use super::*;
-    use crate::api::DEPENDANTS;
 
     /// `needs` is a bundle entry, and `after` a Package.
     fn package(name: &str, state: &str, reason: &str, needs: &str, after: &[&str]) -> Package {
@@ -121,7 +122,7 @@ mod tests {
         let spec = json!({"packageName": format!("{name}-Entry"), "dependsOn": depends_on});
         let mut package = Package::new(name, serde_json::from_value(spec).unwrap());
         package.annotations_mut().insert("packages.eks.amazonaws.com/dependencies".into(), needs.into());
-        let status = package.status.insert(crate::api::PackageStatus::default());
+        let status = package.status.insert(podless_sets::package::PackageStatus::default());
         status.state = serde_json::from_value(json!(state)).unwrap();
         let condition = json!({"type": "Ready", "status": "False", "reason": reason, "message": "",
             "lastTransitionTime": "2026-01-01T00:00:00Z"});
@@ -132,9 +133,9 @@ mod tests {
     #[test]
     fn a_change_wakes_only_those_that_wait_for_it() {
         const CHECKING: &str = "installing dependencies";
-        let needed = |name, by: &str| {
+        let needed = |name, by: &[&str]| {
             let mut package = package(name, "uninstalling", "", "", &[]);
-            package.status.get_or_insert_default().detail = format!("{DEPENDANTS}{by}");
+            package.status.get_or_insert_default().detail = AwaitedDependants(by.into()).to_string();
             package
         };
         let others = [
@@ -144,8 +145,8 @@ mod tests {
             package("unrelated", CHECKING, "", "x", &["y"]),
             package("done", "installed", "", "db-entry", &["db"]),
             package("leaving", "uninstalling", "", "", &[]),
-            needed("needed", "api, db"),
-            needed("needed-by-others", "db-2"),
+            needed("needed", &["api", "db"]),
+            needed("needed-by-others", &["db-2"]),
         ];
         let direct = ["by-entry", "by-name", "name-taken", "leaving", "needed"];
         for (changed, expected) in [

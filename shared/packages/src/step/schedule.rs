@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
+use podless_bundles::{BundleName, ControllerState, PackageBundleControllerSpec};
 use podless_core::{Failure, settings};
-
-use crate::{
-    api::{ControllerState, PackageBundleControllerSpec},
-    source::bundle::BundleName,
-};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_hours(24);
 /// The intervals come from a cluster, and every step costs money.

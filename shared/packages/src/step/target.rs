@@ -9,17 +9,17 @@ use podless_core::{
     util::text::describe,
 };
 
-use crate::{error::Error, helm, settings::MANAGEMENT_CLUSTER};
+use crate::{error::Error, settings::MANAGEMENT_CLUSTER};
 
 const KUBECONFIG_NAMESPACE: &str = "eksa-system";
 
-pub enum Target<'a> {
+pub enum TargetCluster<'a> {
     Own(&'a Cluster),
     /// Nothing there is watched.
     Workload(Box<Cluster>),
 }
 
-impl<'a> Target<'a> {
+impl<'a> TargetCluster<'a> {
     pub async fn connect(step: &Step, hub: &'a Cluster, name: &str) -> Result<Self, Error> {
         Self::find(step, hub, name).await?.ok_or_else(|| Self::missing(name))
     }
@@ -39,7 +39,9 @@ impl<'a> Target<'a> {
         let found = workload(step, hub, name).await;
         let found = found.map_err(|cause| Error::Kubeconfig { cluster: name.into(), cause: describe(&*cause) })?;
         // The declaration is only for listing records here: reads of this cluster are no inputs of the step.
-        Ok(found.map(|connection| Self::Workload(Box::new(Cluster::new(name, connection, [helm::records()].into())))))
+        Ok(found.map(|connection| {
+            Self::Workload(Box::new(Cluster::new(name, connection, [podless_helm::records::watch()].into())))
+        }))
     }
 
     pub fn workload(&self) -> Option<&Cluster> {
@@ -47,7 +49,7 @@ impl<'a> Target<'a> {
     }
 }
 
-impl Deref for Target<'_> {
+impl Deref for TargetCluster<'_> {
     type Target = Cluster;
 
     fn deref(&self) -> &Cluster {

@@ -2,12 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use podless_core::{
-    Error,
-    sets::{Addon, Content},
-    store::Blobs,
-    util::text::shorten,
-};
+use podless_core::{Error, store::Blobs, util::text::shorten};
+use podless_sets::{Addon, Content};
 
 use super::freeze::Draft;
 use crate::stored::{Placed, Rollout};

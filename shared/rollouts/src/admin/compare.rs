@@ -1,6 +1,7 @@
 //! How a proposal relates to what a set has had, for whoever applies with no person looking on.
 
-use podless_core::{Ports, sets::Profile, store::Blobs};
+use podless_core::{Ports, store::Blobs};
+use podless_sets::Profile;
 
 use super::{Error, Set, freeze::Draft};
 use crate::{

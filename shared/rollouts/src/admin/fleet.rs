@@ -2,9 +2,9 @@
 
 use podless_core::{
     Ports,
-    sets::{Content, Interned, PACKAGES, Profile},
     store::{Damaged, Registration},
 };
+use podless_sets::{Content, Interned, PACKAGES, Profile};
 
 use super::{Error, Set};
 use crate::{
@@ -43,7 +43,7 @@ impl Fleet {
 pub(super) async fn clusters(ports: &Ports) -> Result<Vec<Profile>, podless_core::Error> {
     let mut clusters = Vec::new();
     let add = |row: Result<Registration, Damaged>| {
-        clusters.extend(row.map(|it| it.reconcilers.contains(PACKAGES).then(|| it.profile())).transpose());
+        clusters.extend(row.map(|it| it.reconcilers.contains(PACKAGES).then(|| Profile::of(&it))).transpose());
     };
     ports.table.visit_clusters(add).await?;
     Ok(clusters.into_iter().collect::<Result<_, _>>()?)

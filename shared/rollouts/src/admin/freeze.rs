@@ -2,11 +2,8 @@
 
 use std::collections::{BTreeMap, btree_map};
 
-use podless_core::{
-    sets::{Addon, Content, Listed, Profile, Specs},
-    store::Blobs,
-    util::digest_of,
-};
+use podless_core::{store::Blobs, util::digest_of};
+use podless_sets::{Addon, Content, Listed, Profile, Specs};
 
 use super::Error;
 use crate::{
@@ -18,7 +15,7 @@ use crate::{
 pub(super) struct Draft<'a> {
     pub addons: &'a [Addon],
     pub content: Content,
-    /// That of the content.
+    /// The content's digest.
     pub digest: String,
     pub policy: &'a Policy,
     pub prune: bool,
@@ -58,11 +55,11 @@ impl<'a> Draft<'a> {
     pub fn add(&mut self, cluster: Profile) -> Result<(), Error> {
         let (name, mut specs, mut result) = (cluster.name.clone(), Specs::default(), Ok(()));
         for addon in self.addons.iter().filter(|addon| addon.clusters.matches(&cluster)) {
-            let spec = addon.render(&cluster).unwrap_or_else(|source| {
+            let rendered = addon.render(&cluster);
+            specs.add(&addon.name, rendered.as_ref().ok());
+            if let Err(source) = rendered {
                 result = Err(Error::Render { addon: addon.name.clone(), cluster: name.clone(), source });
-                serde_json::Value::Null
-            });
-            specs.add(&addon.name, &spec);
+            }
         }
         let member = self.members.get(&name);
         // One that is no longer selected takes part for the sake of what it has left over.

@@ -6,11 +6,8 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
-use podless_core::{
-    Ports,
-    sets::{Addon, Profile, Source},
-    store::Blobs,
-};
+use podless_core::{Ports, store::Blobs};
+use podless_sets::{Addon, ChartSource, Profile};
 
 use super::{Error, Set, Status};
 use crate::{observe::CALLS_AT_ONCE, policy::Policy, stored::ClusterState};
@@ -115,7 +112,7 @@ impl Versioned {
     fn new(mut addon: Addon) -> Self {
         addon.layers.iter_mut().for_each(|layer| layer.values.clear());
         addon.sources.iter_mut().for_each(|source| source.values.clear());
-        let version = |it: &Source| Arc::from(if it.origin.manifests.is_some() { MANIFESTS } else { &it.version });
+        let version = |it: &ChartSource| Arc::from(if it.origin.manifests.is_some() { MANIFESTS } else { &it.version });
         Self { versions: addon.sources.iter().map(version).collect(), addon }
     }
 

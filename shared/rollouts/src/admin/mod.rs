@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use podless_core::{
     Ports,
-    sets::{ROLLOUTS, RenderError, folder, set_key},
     store::{Blobs, Record},
 };
+use podless_sets::{ROLLOUTS, RenderError, folder, set_key};
 use serde_json::json;
 
 use crate::stored::{Action, Head, Progress, State, Verb};

@@ -5,14 +5,10 @@ use std::{
     time::Duration,
 };
 
-use podless_core::{
-    Id, Ports,
-    sets::{
-        Profile, ROLLOUTS,
-        forecast::{Forecast, Intent, PlanId, Question},
-    },
-    store::Blobs,
-    util::digest_of,
+use podless_core::{Id, Ports, store::Blobs, util::digest_of};
+use podless_sets::{
+    Profile, ROLLOUTS,
+    forecast::{ErrorKind, Forecast, Intent, PlanId, Question},
 };
 use serde::Serialize;
 
@@ -158,7 +154,9 @@ fn excuse_changing_crds(forecasts: &mut BTreeMap<String, Forecast>) {
     for change in
         forecasts.values_mut().flat_map(|forecast| &mut forecast.objects).filter(|it| groups.contains(&it.group))
     {
-        if let Some(error) = change.error.take_if(|error| !error.contains("not this release's")) {
+        if change.error_kind.take_if(|kind| *kind == ErrorKind::Rejected).is_some()
+            && let Some(error) = change.error.take()
+        {
             change.not_validated = Some(format!("its CRD changes first, and today's says: {error}"));
         }
     }

@@ -10,12 +10,12 @@ use jiff::Timestamp;
 use podless_core::{
     Error, Key, Message, Ports,
     ports::Address,
-    sets::{
-        PACKAGES, ROLLOUTS,
-        forecast::{Answer, Forecast, PlanId, Question},
-    },
     store::{Letter, Stored},
     util::delay,
+};
+use podless_sets::{
+    PACKAGES, ROLLOUTS,
+    forecast::{Answer, Forecast, PlanId, Question},
 };
 use serde::{Deserialize, Serialize};
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::{
     Error, Message, Ports,
-    sets::{Addon, Content, cluster_key, folder, set_key, stored_address},
     store::{Blobs, Record, Stored},
 };
+use podless_sets::{Addon, Content, cluster_key, folder, set_key, stored_address};
 
 use super::Set;
 use crate::stored::{KEPT, Member, Progress, Rollout};

@@ -2,9 +2,9 @@
 
 use podless_core::{
     Ports,
-    sets::{Profile, set_key, stored_address},
     store::{Blobs, Record},
 };
+use podless_sets::{Profile, set_key, stored_address};
 use serde_json::json;
 
 use super::{Error, Set, changes, freeze::Draft};

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podless_core::{
-    Ports,
-    sets::{Content, Profile},
-};
+use podless_core::Ports;
+use podless_sets::{Content, Profile};
 use serde::Serialize;
 
 use super::{Error, Set, fleet};

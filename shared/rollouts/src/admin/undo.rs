@@ -1,9 +1,7 @@
 //! Going back to an earlier rollout, and what that would touch.
 
-use podless_core::{
-    Ports,
-    sets::{Addon, Content, Profile},
-};
+use podless_core::Ports;
+use podless_sets::{Addon, Content, Profile};
 
 use super::{Error, Set, changes, fleet, freeze::Draft};
 use crate::stored::{Log, Member, Placed, Reference, Rollout, State, Undo};

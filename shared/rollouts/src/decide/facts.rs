@@ -3,10 +3,8 @@
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use jiff::Timestamp;
-use podless_core::{
-    ports::alarms::AlarmState,
-    sets::{Content, Profile, Receipt},
-};
+use podless_core::ports::alarms::AlarmState;
+use podless_sets::{Content, Profile, Receipt};
 
 use crate::{
     policy::{MAX_AT_ONCE, Wave},

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use humantime::format_duration;
-use podless_core::{
-    sets::{Assignment, Task, Verdict},
-    util::{delay, text::shorten},
-};
+use podless_core::util::{delay, text::shorten};
+use podless_sets::{Assignment, Task, Verdict};
 
 use super::{Decider, Reach};
 use crate::stored::{ClusterState, Flight, Phase, Stage};

@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use podless_core::{
-    ports::alarms::AlarmState,
-    sets::{Held, Profile},
-    util::delay,
-};
+use podless_core::{ports::alarms::AlarmState, util::delay};
+use podless_sets::{Held, Profile};
 
 use super::{Decider, Reach, Survey, Surveyed};
 use crate::{

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podless_core::sets::Assignment;
+use podless_sets::Assignment;
 
 use crate::stored::{Member, Progress};
 

@@ -5,10 +5,8 @@
 
 use std::time::Duration;
 
-use podless_core::{
-    ports::alarms::AlarmState,
-    sets::{ROLLOUTS, Verdict},
-};
+use podless_core::ports::alarms::AlarmState;
+use podless_sets::{ROLLOUTS, Verdict};
 
 use crate::{
     policy::{AtOnce, Policy},

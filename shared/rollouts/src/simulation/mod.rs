@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use podless_core::sets::Selector;
+use podless_sets::Selector;
 
 use crate::{
     admin::{Applied, Catalogue, Error},

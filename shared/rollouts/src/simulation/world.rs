@@ -15,15 +15,14 @@ use podless_core::{
         Address, PortError, Row, SecretError, Secrets, Store, Waker,
         alarms::{AlarmState, Alarms},
     },
-    sets::{
-        Addon, Assignment, Content, Held, PACKAGES, ROLLOUTS, Receipt, Specs, Task, Verdict, cluster_key, folder,
-        set_key,
-    },
     store::{
         Access, Letter, Registration, Table,
         health::{Health, Outage},
     },
     util::delay,
+};
+use podless_sets::{
+    Addon, Assignment, Content, Held, PACKAGES, ROLLOUTS, Receipt, Specs, Task, Verdict, cluster_key, folder, set_key,
 };
 use serde_json::{Value, json};
 
@@ -227,8 +226,8 @@ impl World {
                 let (mut specs, mut addons) = (Specs::default(), BTreeMap::new());
                 for (name, listed) in self.aside(blobs.read::<Content>(content)).addons {
                     let spec = self.aside(blobs.read::<Addon>(&listed.digest)).render(cluster).unwrap();
-                    specs.add(&name, &spec);
-                    played.version = spec["packageVersion"].as_str().unwrap().into();
+                    specs.add(&name, Some(&spec));
+                    played.version = spec.written["packageVersion"].as_str().unwrap().into();
                     addons.insert(name, listed.digest);
                 }
                 played.held = Held { specs: specs.digest(), addons: addons.into(), ..played.held };

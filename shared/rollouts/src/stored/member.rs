@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use podless_core::{
     Error,
     ports::Address,
-    sets::{Held, Profile, folder},
     store::{Stored, Table},
 };
+use podless_sets::{Held, Profile, folder};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

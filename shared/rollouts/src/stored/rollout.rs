@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use podless_core::{Error, sets::Profile, store::Blobs};
+use podless_core::{Error, store::Blobs};
+use podless_sets::Profile;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{Policy, Wave};
@@ -22,7 +23,7 @@ pub struct Reference {
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
     pub number: u64,
-    /// The digest of its [`Content`](podless_core::sets::Content).
+    /// The digest of its [`Content`](podless_sets::Content).
     pub content: String,
     pub policy: Policy,
     pub prune: bool,
@@ -65,7 +66,7 @@ pub struct Page {
 pub struct Entry {
     #[serde(flatten)]
     pub cluster: Profile,
-    /// The [digest](podless_core::sets::Specs) of what it gets.
+    /// The [digest](podless_sets::Specs) of what it gets.
     pub specs: String,
 }
 

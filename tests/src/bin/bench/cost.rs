@@ -13,8 +13,8 @@ use podless_core::{
         health::{self, Health},
     },
 };
-use podless_packages::api::Package;
 use podless_rollouts::{admin::Set, stored::State};
+use podless_sets::package::Package;
 use podless_testbed::{
     Chart, ControlPlane, Crds, Process, Stack,
     fleet::simulated::SYNC_INTERVAL,

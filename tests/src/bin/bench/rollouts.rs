@@ -9,13 +9,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use podless_core::{
     Id, Message, Ports, Settings, format,
     ports::Row,
-    sets::{Content, Held, Interned, PACKAGES, folder, set_key},
     store::{Access, Binding, Registration, Stored, health::Health},
 };
 use podless_rollouts::{
     admin::Set,
     stored::{ClusterState, Member, Progress, Rollout, State},
 };
+use podless_sets::{Content, Held, Interned, PACKAGES, folder, set_key};
 use podless_testbed::{
     ControlPlane, Crds,
     fleet::simulated::{SET, stand},

@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, api::PostParams};
 use podless_core::{Input, ObjectRef, Owner, Ports, store::Record};
-use podless_packages::api::{Package, PackageSpec};
+use podless_sets::package::{Package, PackageSpec};
 use podless_testbed::{
     ControlPlane, Crds, Stack,
     fleet::simulated::installed_package,

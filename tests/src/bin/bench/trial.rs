@@ -16,10 +16,8 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use podless_core::Ports;
-use podless_packages::{
-    HELM_TUNING,
-    api::{Package, PackageSpec},
-};
+use podless_helm::command::HELM_TUNING;
+use podless_sets::package::{Package, PackageSpec};
 use podless_testbed::{Chart, ControlPlane, Run, packages::Site};
 use serde_json::json;
 

@@ -33,7 +33,7 @@ async fn a_fleet_is_kept_in_a_file() -> Result<()> {
     let pruned = cluster(&state, "apply --prune -f -", prod).await?;
     assert!(pruned.stderr.contains(podless_charts::FINALIZER), "{pruned:?}");
     let removed = cluster(&state, "remove prod", "").await?;
-    assert!(removed.code == Some(0) && removed.stderr.contains(podless_packages::api::FINALIZER), "{removed:?}");
+    assert!(removed.code == Some(0) && removed.stderr.contains(podless_sets::package::FINALIZER), "{removed:?}");
     assert!(listed(&state).await?.is_empty());
     Ok(())
 }

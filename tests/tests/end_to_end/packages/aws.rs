@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use podless_core::{Message, Next, Ports, util::delay};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{
     Chart, ControlPlane, Crds, Daemon, Gate, Result, Run, Stack, StepLog, eventually,
     packages::{SYSTEM, Site},

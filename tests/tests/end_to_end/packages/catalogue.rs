@@ -3,8 +3,8 @@
 use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, ensure};
+use podless_bundles::PackageBundle;
 use podless_core::util::digest_of;
-use podless_packages::{api::PackageBundle, source::bundle};
 use podless_testbed::{Chart, ControlPlane, Daemon, Gate, Registry, Result, Run, eventually, podless, scratch, shell};
 use serde_json::{Value, json};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path};
@@ -151,9 +151,10 @@ async fn build_sign_push_and_verify_one_at_a_time_against_a_private_registry() -
             Ok(())
         },
     );
-    let read = |name: &str| anyhow::Ok(bundle::parse(&fs::read(folder.join(format!("bundles/{name}.yaml")))?)?);
+    let read =
+        |name: &str| anyhow::Ok(podless_bundles::parse(&fs::read(folder.join(format!("bundles/{name}.yaml")))?)?);
     let versions = |bundle: &PackageBundle| -> Vec<String> {
-        let of = |entry: &podless_packages::api::Entry| {
+        let of = |entry: &podless_bundles::Entry| {
             entry.source.versions.iter().map(|version| version.name.clone()).collect::<Vec<_>>()
         };
         bundle.spec.packages.iter().flat_map(of).collect()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures::future::try_join_all;
 use podless_core::{Message, Next};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Kubelet, Result, Run, StepLog, eventually};
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use podless_core::{Key, ObjectRef, Ports, store::Record};
-use podless_packages::api::Package;
+use podless_sets::package::Package;
 use podless_testbed::{Chart, ControlPlane, Process, Result, StepLog, eventually, packages::Site};
 use serde_json::json;
 

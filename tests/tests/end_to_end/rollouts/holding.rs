@@ -2,7 +2,7 @@
 
 use anyhow::{Context, ensure};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
-use podless_packages::api::Package;
+use podless_sets::package::Package;
 use podless_testbed::{Chart, Result, Run, eventually, fleet::Fleet};
 use serde_json::{Value, json};
 

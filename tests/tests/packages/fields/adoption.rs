@@ -1,7 +1,7 @@
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use podless_core::{Change, Condition, Message, Next};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Fault, Result};
 use serde_json::json;
 

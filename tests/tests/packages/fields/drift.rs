@@ -1,5 +1,5 @@
 use podless_core::Condition;
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{ControlPlane, Result};
 use serde_json::json;
 

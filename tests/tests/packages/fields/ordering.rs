@@ -1,7 +1,7 @@
 use anyhow::Context;
 use kube::{ResourceExt, api::ListParams};
 use podless_core::{Condition, Message, Next};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{ControlPlane, Result};
 use serde_json::{Value, json};
 

@@ -1,6 +1,8 @@
 use std::fs;
 
-use podless_packages::{api::State, patches, values::yaml};
+use podless_core::util::yaml;
+use podless_helm::patches;
+use podless_sets::package::State;
 use podless_testbed::{ControlPlane, Result, Run, scratch, tool};
 use serde_json::{Value, json};
 

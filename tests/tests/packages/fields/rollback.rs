@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use podless_core::{Condition, Next};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Kubelet, Result};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use podless_core::{Change, Condition, Message, Next};
-use podless_packages::api::State;
+use podless_sets::package::State;
 use podless_testbed::{ControlPlane, Embedded, Result, Run, eventually, packages::Site};
 use serde_json::{Value, json};
 

@@ -5,14 +5,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::Args;
 use kube::ResourceExt;
 use podless_addons::charts::{Client, Packer};
+use podless_bundles::{BundleName, EXCLUDES, Entry, PackageBundle, PackageBundleSpec, RELOCATABLE, to_yaml};
 use podless_core::util::text::decode_lossy;
-use podless_packages::{
-    api::SYSTEM_NAMESPACE,
-    api::namespace_for,
-    api::{Entry, PackageBundle, PackageBundleSpec},
-    source::bundle::{BundleName, EXCLUDES, RELOCATABLE, to_yaml},
-    source::registry::Address,
-};
+use podless_helm::registry::Address;
+use podless_sets::package::{SYSTEM_NAMESPACE, namespace_for};
 use serde_json::json;
 
 use super::{

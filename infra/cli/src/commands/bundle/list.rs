@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, bail, ensure};
+use podless_bundles::Minor;
 use podless_core::{
     cluster::is_dns_label,
     util::{graph::find_cycle, yaml},
 };
-use podless_packages::source::{bundle::Minor, registry::Address};
+use podless_helm::registry::Address;
 use serde::Deserialize;
 
 pub const BUNDLE_REPOSITORY: &str = "eks-anywhere-packages-bundles";

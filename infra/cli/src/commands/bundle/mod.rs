@@ -10,13 +10,8 @@ use std::{
 use anyhow::{Context, ensure};
 use clap::Subcommand;
 use kube::ResourceExt;
-use podless_packages::{
-    api::PackageBundle,
-    source::{
-        bundle::{self, PrivateKey},
-        registry::Address,
-    },
-};
+use podless_bundles::{PackageBundle, PrivateKey};
+use podless_helm::registry::Address;
 use serde_json::json;
 
 use crate::{args::read_text, output::print};
@@ -90,7 +85,7 @@ impl Bundle {
             }
             Self::Verify { file, key } => {
                 let bundle = read(&file)?;
-                bundle::check(&bundle, &read_text(&key)?)?;
+                podless_bundles::check(&bundle, &read_text(&key)?)?;
                 Ok(print(&format!("{}: the signature holds", bundle.name_any()))?)
             }
         }
@@ -116,12 +111,12 @@ fn private_key(path: &Path) -> anyhow::Result<PrivateKey> {
 }
 
 fn read(path: &Path) -> anyhow::Result<PackageBundle> {
-    bundle::parse(read_text(path)?.as_bytes()).with_context(|| format!("reading {}", path.display()))
+    podless_bundles::parse(read_text(path)?.as_bytes()).with_context(|| format!("reading {}", path.display()))
 }
 
 /// Laid out like the canonical form, which kubectl is sure to read as it was meant.
 fn text_of(bundle: &PackageBundle) -> String {
-    bundle::to_yaml(&json!(bundle))
+    podless_bundles::to_yaml(&json!(bundle))
 }
 
 /// All of the new text or none of it.

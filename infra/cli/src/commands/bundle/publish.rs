@@ -5,13 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, bail, ensure};
 use kube::ResourceExt;
 use podless_addons::charts::{Artifact, Client};
-use podless_packages::{
-    api::PackageBundle,
-    source::{
-        bundle::{self, BundleName, Minor, SignatureError},
-        registry::Address,
-    },
-};
+use podless_bundles::{BundleName, Minor, PackageBundle, SignatureError};
+use podless_helm::registry::Address;
 
 use super::text_of;
 use crate::output::print;
@@ -37,7 +32,7 @@ impl Publication {
         for bundle in bundles {
             let name = bundle.name_any();
             let parsed = BundleName::parse(&name).with_context(|| format!("{name:?} is not a name like v1-34-1"))?;
-            let is_signed = bundle::verify(bundle, "") != Err(SignatureError::Missing);
+            let is_signed = podless_bundles::verify(bundle, "") != Err(SignatureError::Missing);
             ensure!(is_signed, "{name} is not signed, so no cluster would take it");
             check_size(bundle)?;
             by_minor.entry(parsed.minor).or_default().insert((parsed.build, name), bundle);
@@ -97,7 +92,7 @@ pub async fn latest(client: &Client, address: &Address, minor: Minor) -> anyhow:
 
 async fn published(client: &Client, address: &Address, tag: &str) -> anyhow::Result<Option<PackageBundle>> {
     let text = client.published(address, tag).await?;
-    text.map(|(_, text)| bundle::parse(&text)).transpose().with_context(|| format!("reading {address}:{tag}"))
+    text.map(|(_, text)| podless_bundles::parse(&text)).transpose().with_context(|| format!("reading {address}:{tag}"))
 }
 
 /// A version must keep its digest from one bundle to the next, even if its tag was moved in its own registry.

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{bail, ensure};
 use podless_addons::charts::{Artifact, Client, Metadata, Packer, Repository, has_same_files, read_chart};
-use podless_packages::{
-    api::{Entry, EntrySource, Version},
-    source::{chart::Chart, registry::Address},
-};
+use podless_bundles::{Entry, EntrySource, Version};
+use podless_helm::{chart::Chart, registry::Address};
 
 use super::list::Item;
 use crate::output::print;
@@ -75,7 +73,7 @@ impl<'a> Sources<'a> {
             versions.push(Version {
                 name,
                 digest,
-                schema: chart.bundle_schema(),
+                schema: podless_bundles::ConfigSchema::pack(&chart.schema),
                 dependencies: item.dependencies.clone(),
                 images: Vec::new(),
             });

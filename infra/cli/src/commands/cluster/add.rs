@@ -5,16 +5,15 @@ use clap::Args;
 use podless_core::{
     Ports, Settings,
     cluster::Kubeconfig,
-    sets::{Interned, Profile, Variable},
     store::{Access, Registration},
 };
+use podless_sets::{Interned, Profile, Variable};
 use serde_json::Value;
 
 use super::{join, webhook::WebhookArgs};
 use crate::{
     args::{AccessArgs, BadUsage, BindingArgs, SetArgs, check_roles, cluster_name, pair},
-    backend,
-    backend::BackendArgs,
+    backend::{self, BackendArgs},
     output, reconcilers,
 };
 
@@ -135,7 +134,8 @@ impl Credentials {
 impl Wanted {
     /// Whether registering would change nothing.
     pub async fn is_met_by(&self, stored: &Registration, ports: &Ports) -> bool {
-        (&self.profile, &self.reconcilers, &self.settings) == (&stored.profile(), &stored.reconcilers, &stored.settings)
+        (&self.profile, &self.reconcilers, &self.settings)
+            == (&podless_sets::Profile::of(stored), &stored.reconcilers, &stored.settings)
             && match (&self.credentials, &stored.access) {
                 (Credentials::Ready(wanted), stored) => wanted == stored,
                 // Someone who may write the secret and not read it just writes it again.

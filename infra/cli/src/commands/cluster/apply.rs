@@ -5,7 +5,8 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use podless_core::{Settings, cluster::Kubeconfig, ports::eks::EksCluster, sets::Profile, store::Access, util::yaml};
+use podless_core::{Settings, cluster::Kubeconfig, ports::eks::EksCluster, store::Access, util::yaml};
+use podless_sets::Profile;
 use serde::Deserialize;
 
 use super::{
@@ -14,8 +15,7 @@ use super::{
 };
 use crate::{
     args::{check_roles, cluster_name, read_text},
-    backend,
-    backend::BackendArgs,
+    backend::{self, BackendArgs},
     output, reconcilers,
 };
 

@@ -1,6 +1,6 @@
 use clap::Args;
-use podless_core::sets::ROLLOUTS;
 use podless_rollouts::admin::{self, Applied, Set};
+use podless_sets::ROLLOUTS;
 
 use super::{Follower, How, engine, file::FileArgs, source};
 use crate::{backend::BackendArgs, output::OutputArgs};

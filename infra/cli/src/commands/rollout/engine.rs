@@ -3,12 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use podless_aws::eks::AwsEks;
-use podless_core::{
-    Message, Ports, Settings,
-    sets::{PACKAGES, ROLLOUTS},
-    store::health::Health,
-};
+use podless_core::{Message, Ports, Settings, store::health::Health};
 use podless_local::{HOST_SETTINGS, Host, Options, StateError};
+use podless_sets::{PACKAGES, ROLLOUTS};
 
 use super::{How, follow::POLL};
 use crate::{

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use podless_core::sets::set_key;
 use podless_rollouts::{
     admin::{Set, Status, next_command},
     stored::{ClusterState, State, Verb},
 };
+use podless_sets::set_key;
 
 use super::{How, engine, live::Live, text};
 use crate::{

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use podless_core::sets::{ROLLOUTS, set_key};
 use podless_rollouts::{admin::Set, stored::Verb};
+use podless_sets::{ROLLOUTS, set_key};
 use serde_json::json;
 
 use crate::{

@@ -1,7 +1,8 @@
 //! What a button does: how it is written in an address or a form, and the command's function that carries it out.
 
-use podless_core::{Key, Ports, sets::ROLLOUTS, store::Record, util::digest_of};
+use podless_core::{Key, Ports, store::Record, util::digest_of};
 use podless_rollouts::{admin::Set, stored::Verb};
+use podless_sets::ROLLOUTS;
 
 use super::{
     link,

@@ -3,7 +3,8 @@
 //! They are relative, since every page lies under a path that the guard has chosen.
 
 use askama::filters::urlencode_strict;
-use podless_core::{Key, sets::ROLLOUTS};
+use podless_core::Key;
+use podless_sets::ROLLOUTS;
 
 pub const FLEET: &str = "./";
 

@@ -1,15 +1,16 @@
 //! Where the chart is. Its version is the installed one, so that adopting the release upgrades nothing.
 
-use podless_packages::Installed;
+use podless_helm::records::Installed;
 use url::Url;
 
-use super::{
-    api::{ChartSpec, HelmRelease, Reference, Source},
-    options::note_rest,
-};
+use super::options::note_rest;
 use crate::{
     charts::{Redacted, range},
-    import::{entry::Entry, survey::Survey},
+    import::{
+        entry::Entry,
+        flux_api::{ChartSpec, FluxSource, HelmRelease, Reference},
+        survey::Survey,
+    },
 };
 
 pub fn add(release: &HelmRelease, installed: Option<&Installed>, survey: &Survey, entry: &mut Entry) {
@@ -27,7 +28,7 @@ pub fn add(release: &HelmRelease, installed: Option<&Installed>, survey: &Survey
     }
 }
 
-fn find<'a>(reference: &Reference, home: &str, survey: &'a Survey, entry: &mut Entry) -> Option<&'a Source> {
+fn find<'a>(reference: &Reference, home: &str, survey: &'a Survey, entry: &mut Entry) -> Option<&'a FluxSource> {
     let (kind, (namespace, name)) = (&reference.kind, reference.id(home));
     let Some(source) = survey.sources.get(&(kind.clone(), (namespace.clone(), name.clone()))) else {
         entry.note(format!("its source, {kind} {namespace}/{name}, cannot be read; say where the chart is"));
@@ -78,7 +79,7 @@ fn add_from(spec: &ChartSpec, home: &str, installed: Option<&Installed>, survey:
 }
 
 /// An `OCIRepository`. Flux puts the start of its digest in place of the version's build metadata.
-fn add_artifact(source: &Source, installed: Option<&Installed>, entry: &mut Entry) {
+fn add_artifact(source: &FluxSource, installed: Option<&Installed>, entry: &mut Entry) {
     let (url, wanted, revision) = (&source.spec.url, &source.spec.r#ref, &source.status.artifact.revision);
     let (tag, digest) = revision.split_once('@').unwrap_or((&wanted.tag, revision));
     let (tag, digest) = (tag.replace('_', "+"), if wanted.digest.is_empty() { digest } else { &wanted.digest });

@@ -6,13 +6,10 @@ use super::{
     survey::Survey,
 };
 
-mod api;
 mod chart;
 mod options;
 mod patches;
 mod values;
-
-pub use api::{HelmRelease, Source};
 
 pub fn translate(survey: &Survey, names: &Names) -> Found {
     let mut found = Found::new(survey);

@@ -1,11 +1,13 @@
 //! How Helm is called, and what follows.
 
-use podless_core::util::values::Values;
-use podless_packages::api::{CrdPolicy, DriftDetection, DriftMode, IgnoreRule, IgnoreTarget, PatchTarget};
+use podless_helm::{matcher::PatchTarget, values::Values};
+use podless_sets::package::{CrdPolicy, DriftDetection, DriftMode, IgnoreRule, IgnoreTarget};
 use serde_json::{Value, json};
 
-use super::api::{Action, Drift, Ignore, Spec};
-use crate::import::entry::Entry;
+use crate::import::{
+    entry::Entry,
+    flux_api::{Action, Drift, Ignore, Spec},
+};
 
 const TIMEOUT: &str = "5m";
 /// These change nothing that a release has, or are what podless does anyway.

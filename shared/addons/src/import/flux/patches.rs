@@ -1,17 +1,18 @@
 //! Post-renderers and `commonMetadata`, as `patches`.
 
-use podless_packages::{
-    Installed,
-    api::{Patch, PatchTarget},
-    patches::Parsed,
+use podless_helm::{
+    matcher::PatchTarget,
+    patches::{Parsed, Patch},
+    records::Installed,
 };
 use serde_json::{Value, json};
 
-use super::{
-    api::{Image, Spec},
-    options::note_rest,
+use super::options::note_rest;
+use crate::import::{
+    entry::Entry,
+    flux_api::{Image, Spec},
+    text,
 };
-use crate::import::{entry::Entry, text};
 
 const NO_HOOKS: &str = "!helm.sh/hook";
 

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use podless_core::util::values::Values;
-use podless_packages::{
-    Installed,
-    api::ValuesReference,
-    values::{Layer, SourceError, same_fields},
+use podless_helm::{
+    records::Installed,
+    values::{Layer, SourceError, Values, ValuesReference, same_fields},
 };
 use serde_json::Value;
 
-use super::api::HelmRelease;
-use crate::import::{entry::Entry, survey::Survey};
+use crate::import::{entry::Entry, flux_api::HelmRelease, survey::Survey};
 
 pub fn add(release: &HelmRelease, installed: Option<&Installed>, survey: &Survey, entry: &mut Entry) {
     let contents = survey.contents.get(&release.id()).into_iter().flatten();

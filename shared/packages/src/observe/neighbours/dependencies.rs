@@ -2,12 +2,10 @@
 
 use kube::ResourceExt;
 use podless_core::Obstacle;
+use podless_sets::package::{Package, State};
 
 use super::order::{check_cycle, obstacle};
-use crate::{
-    api::{Package, State},
-    error::DependencyError,
-};
+use crate::error::DependencyError;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Dependencies {
@@ -65,7 +63,7 @@ pub fn check(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::fixtures::package;
+    use crate::fixtures::package;
 
     fn check_db(neighbours: &[Package]) -> Result<Dependencies, DependencyError> {
         let is_up_to_date = |other: &Package| other.status.as_ref().unwrap().source.version == "0.1.0";

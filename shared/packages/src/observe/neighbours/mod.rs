@@ -8,9 +8,10 @@ use std::{
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use podless_core::cluster::Freshness;
+use podless_sets::package::Package;
 
 use super::Observer;
-use crate::{api::Package, error::DependencyError, resolve::Desired};
+use crate::{error::DependencyError, resolve::Desired};
 
 mod dependencies;
 pub mod order;

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 use podless_core::{ObjectRef, Obstacle, cluster::is_dns_label, util::graph::find_cycle};
+use podless_sets::package::{Package, State};
 
-use crate::{
-    api::{Package, State},
-    error::DependencyError,
-};
+use crate::error::DependencyError;
 
 /// The bundle entries that a Package needs. It is an annotation because the original's CRDs would prune a field.
 const NEEDS: &str = "packages.eks.amazonaws.com/dependencies";
@@ -126,8 +124,9 @@ fn may_have_release(package: &Package) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use podless_sets::package::{Dependency, FINALIZER};
+
     use super::*;
-    use crate::api::{Dependency, FINALIZER};
 
     /// `NAME[=ENTRY][>DEPENDS_ON][+BUNDLE_DEPENDENCY]`, after `-` if it is being deleted or `?` if it is new.
     fn packages(text: &str) -> Vec<Package> {

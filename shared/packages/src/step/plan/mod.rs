@@ -6,29 +6,21 @@
 use std::path::Path;
 
 use kube::ResourceExt;
-use podless_core::{
-    ClusterError, Condition, Failure, Key, Next, ObjectRef, Step,
-    sets::{
-        PACKAGES, ROLLOUTS,
-        forecast::{Answer, Forecast, Intent, PlanId, Question},
-    },
-    store::Blobs,
+use podless_core::{ClusterError, Condition, Failure, Key, Next, ObjectRef, Step, store::Blobs};
+use podless_helm::{chart::Chart, command::Helm, registry::Registry, values::Mask};
+use podless_sets::{
+    PACKAGES, ROLLOUTS,
+    forecast::{Answer, Forecast, Intent, PlanId, Question},
+    package::{Package, Placement, SET_LABEL, namespace_for},
 };
 
 use super::set::{MAY_PASS, check_owner, render};
 use crate::{
-    api::{Package, Placement, SET_LABEL, namespace_for},
     error::Error,
-    helm::Helm,
     observe::{Cache, Memo, Neighbours, Observer, Purpose},
+    pin::{Pin, StoredCharts},
     resolve::resolve,
-    source::{
-        chart::Chart,
-        pin::{Pin, StoredCharts},
-        registry::Registry,
-    },
     status::Outcome,
-    values::Mask,
 };
 
 mod diff;
@@ -74,7 +66,7 @@ async fn forecast(
     package.metadata.uid.get_or_insert_with(|| "planned".into());
     package.labels_mut().insert(SET_LABEL.into(), question.set.clone());
     if let Some(addon) = &question.addon {
-        package.spec = render(blobs, addon, &question.cluster).await?.1;
+        package.spec = render(blobs, addon, &question.cluster).await?.spec;
         check_owner(name, &package.spec, ours.as_ref(), theirs.as_ref(), live.as_ref())?;
     } else if ours.is_none() || live.is_none() {
         return Ok(Forecast::default());
@@ -154,7 +146,7 @@ async fn first_absent(
 
 /// For a step that would end with this outcome before it gets to Helm.
 fn conclude(forecast: &mut Forecast, outcome: &Outcome, absent: Option<&str>) {
-    use crate::status::Reason::{ReleaseFailed, ValuesNotAvailable};
+    use podless_sets::package::Reason::{ReleaseFailed, ValuesNotAvailable};
     let is_trouble = outcome.condition == Condition::Stalled || outcome.result().is_err();
     match absent.filter(|_| [ReleaseFailed, ValuesNotAvailable].contains(&outcome.reason)) {
         _ if !is_trouble => forecast.notes.extend(

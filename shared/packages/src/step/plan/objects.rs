@@ -1,19 +1,14 @@
 //! What applying each object would do, as the API server tells it in a dry run.
 
-use podless_core::{
-    ClusterError,
-    sets::forecast::{ObjectChange, Operation},
-};
+use podless_core::ClusterError;
+use podless_helm::manifest::{CRD, Object, ObjectError, all, identity, owner, set_owner};
+use podless_sets::forecast::{ErrorKind, ObjectChange, Operation};
 use serde_json::{Map, Value};
 
 use super::{diff, secrecy::Secrecy};
 use crate::{
-    decide::Plan,
+    decide::Corrections,
     error::Error,
-    helm::{
-        Object, ObjectError,
-        manifest::{CRD, all, identity, owner, set_owner},
-    },
     observe::{Change, Observer},
 };
 
@@ -65,7 +60,7 @@ impl<'a> Differ<'a> {
         &self,
         objects: Vec<Object>,
         changes: &[Change],
-        plan: &Plan,
+        plan: &Corrections,
         is_owned: bool,
     ) -> Result<Vec<ObjectChange>, Error> {
         let one = |object: Object| {
@@ -80,7 +75,7 @@ impl<'a> Differ<'a> {
         &self,
         mut object: Object,
         earlier: &[Value],
-        plan: &Plan,
+        plan: &Corrections,
         is_owned: bool,
     ) -> Result<Option<ObjectChange>, ClusterError> {
         let (history, rendered) = (&self.observer.cache.history, object.body.clone());
@@ -105,7 +100,7 @@ impl<'a> Differ<'a> {
                 match &error {
                     // No CRD can bring back a version that Kubernetes has removed.
                     ObjectError::NotServed(_) if !group.contains('.') || BUILT_IN.contains(&group) => {
-                        change.error = Some(said);
+                        change.refuse(ErrorKind::Rejected, said);
                     }
                     ObjectError::NotServed(_) => change.not_validated = Some("its CRD does not exist yet".into()),
                     ObjectError::Cluster(error) if error.code() == Some(404) => {
@@ -114,7 +109,7 @@ impl<'a> Differ<'a> {
                     _ if is_prepared && !is_immutable || said.contains("dry run") => {
                         change.not_validated = Some(text);
                     }
-                    _ => change.error = Some(text),
+                    _ => change.refuse(ErrorKind::Rejected, text),
                 }
                 None
             }
@@ -124,7 +119,10 @@ impl<'a> Differ<'a> {
             return Ok(Some(change));
         };
         if is_owned && earlier.is_empty() && patch.is_none() && owner(&live) != Some(release) {
-            change.error = Some("it exists, and is not this release's, so Helm would refuse to touch it".into());
+            change.refuse(
+                ErrorKind::NotOwned,
+                "it exists, and is not this release's, so Helm would refuse to touch it".into(),
+            );
         }
         let is_emulated = applied.is_none() || plan.client_side || patch.is_some();
         let mut after = applied.unwrap_or_else(|| diff::overlaid(&live, &with_data(&object.body)));
@@ -163,7 +161,15 @@ impl<'a> Differ<'a> {
     fn change(&self, operation: Operation, object: &Object) -> ObjectChange {
         let (group, object) =
             (identity(&object.body, "")[0].into(), self.secrecy.mask.obstacle(&object.reference, String::new()).object);
-        ObjectChange { operation, group, object, diff: String::new(), error: None, not_validated: None }
+        ObjectChange {
+            operation,
+            group,
+            object,
+            diff: String::new(),
+            error: None,
+            error_kind: None,
+            not_validated: None,
+        }
     }
 }
 

@@ -5,14 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::util::values::to_file;
+use podless_helm::{
+    manifest::identity,
+    values::{Mask, to_file},
+};
 use serde_json::Value;
 
 use crate::{
     error::Error,
-    helm::manifest::identity,
     observe::{Observer, Rendering},
-    values::Mask,
 };
 
 const HIDDEN: &str = "(hidden)";

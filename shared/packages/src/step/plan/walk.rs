@@ -1,22 +1,22 @@
 //! Follows a step's decisions without acting on them.
 
 use jiff::Timestamp;
-use podless_core::{
-    Obstacle,
-    sets::forecast::{Forecast, Intent},
+use podless_core::Obstacle;
+use podless_helm::{
+    manifest::{self, hook_events, identity, is_kept, text},
+    records::STATUS_LABEL,
+};
+use podless_sets::{
+    forecast::{Forecast, Intent},
+    package::DeletionPolicy,
 };
 use serde_json::Value;
 
 use super::{objects::Differ, secrecy::Secrecy};
 use crate::{
     act::replaced,
-    api::DeletionPolicy,
-    decide::{Action, Decision, Plan, Progress, decide},
+    decide::{Action, Corrections, Decision, Progress, decide},
     error::Error,
-    helm::{
-        STATUS_LABEL,
-        manifest::{self, hook_events, identity, is_kept, text},
-    },
     observe::{Adoption, Change, Dependencies, Observer, Operation, Purpose, RecordEdit, holds_data},
     status::{Outcome, list},
 };
@@ -56,7 +56,7 @@ impl Walk<'_> {
                     let objects = crds.into_iter().map(|crd| crd.object).collect();
                     self.keep(&kept);
                     let differ = Differ::plain(&self.observer);
-                    self.forecast.objects.extend(differ.applied(objects, &[], &Plan::default(), false).await?);
+                    self.forecast.objects.extend(differ.applied(objects, &[], &Corrections::default(), false).await?);
                 }
                 Action::Install(plan) => return self.helm_call(Intent::Install, &plan, &changes).await.map(|()| None),
                 Action::Upgrade(plan) => return self.helm_call(Intent::Upgrade, &plan, &changes).await.map(|()| None),
@@ -124,7 +124,7 @@ impl Walk<'_> {
     }
 
     /// `changes` are those of the preview that `plan` was made from.
-    async fn helm_call(&mut self, action: Intent, plan: &Plan, changes: &[Change]) -> Result<(), Error> {
+    async fn helm_call(&mut self, action: Intent, plan: &Corrections, changes: &[Change]) -> Result<(), Error> {
         self.forecast.action = action;
         self.keep(&plan.kept);
         let namespace = self.observer.cache.history.namespace.clone();

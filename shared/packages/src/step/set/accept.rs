@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use podless_core::{
-    sets::{Addon, Content, Profile, Specs, Task, folder},
-    store::{Blobs, Stored},
+use podless_core::store::{Blobs, Stored};
+use podless_sets::{
+    Addon, Content, Profile, Rendered, Specs, Task, folder,
+    package::{Package, PackageSpec},
 };
 
 use super::Run;
 use crate::{
-    api::{Package, PackageSpec},
     error::{Error, SetError},
-    source::pin::{Hold, Pin},
+    pin::{Hold, Pin},
 };
 
 impl Run<'_> {
     /// `others` are the other sets' pins, and `uid` is the cluster's.
     pub(super) async fn accept(&mut self, mut others: Vec<Pin>, uid: Option<String>) -> Result<(), Error> {
-        // These were for the cluster that had this name before.
+        // Pins with another UID were for the cluster that had this name before.
         others.retain(|pin| pin.uid == uid);
         for (_, pin) in self.pins.extract_if(.., |_, pin| pin.uid != uid).collect::<Vec<_>>() {
             self.table.delete::<Pin>(&pin.address()).await?;
@@ -47,7 +47,9 @@ impl Run<'_> {
         let blobs = self.table.blobs(&folder(self.set));
         let content: Content = blobs.read(&content).await?;
         for (name, listed) in content.addons.into_iter().filter(|(_, listed)| listed.clusters.matches(&cluster)) {
-            let (rendered, spec) = render(&blobs, &listed.digest, &cluster).await?;
+            let rendered = render(&blobs, &listed.digest, &cluster).await?;
+            specs.add(&name, Some(&rendered));
+            let spec = rendered.spec;
             self.find(&name).await?;
             let theirs = others.iter().find(|pin| pin.name == name);
             check_owner(&name, &spec, self.pins.get(&name), theirs, self.packages.get(&name))?;
@@ -65,7 +67,6 @@ impl Run<'_> {
                 cluster: cluster.clone(),
                 uid: self.memo.uid.clone(),
             };
-            specs.add(&name, &rendered);
             self.specs.insert(name.clone(), spec);
             wanted.insert(name, pin);
         }
@@ -102,12 +103,10 @@ impl Run<'_> {
     }
 }
 
-/// An add-on's spec as it was rendered, and as a Package has it.
-pub async fn render(blobs: &Blobs, addon: &str, cluster: &Profile) -> Result<(serde_json::Value, PackageSpec), Error> {
+/// Reads an add-on from its blob, and renders it for the cluster.
+pub async fn render(blobs: &Blobs, addon: &str, cluster: &Profile) -> Result<Rendered, Error> {
     let addon: Addon = blobs.read(addon).await?;
-    let rendered = addon.render(cluster).map_err(|source| SetError::Render { addon: addon.name.clone(), source })?;
-    let spec = serde_json::from_value(rendered.clone()).map_err(|_| SetError::Spec(addon.name))?;
-    Ok((rendered, spec))
+    Ok(addon.render(cluster).map_err(|source| SetError::Render { addon: addon.name.clone(), source })?)
 }
 
 /// `ours` is this set's pin for the name, and `theirs` another set's.

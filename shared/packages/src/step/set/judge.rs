@@ -2,11 +2,9 @@
 
 use std::cmp::Ordering;
 
-use crate::{
-    api::Package,
-    source::pin::{Hold, Pin},
-    status::Reason,
-};
+use podless_sets::package::{Package, Reason};
+
+use crate::pin::{Hold, Pin};
 
 /// A Package stalls for these after a few tries, and may still get over them with no help.
 pub const MAY_PASS: [Reason; 4] =
@@ -46,7 +44,7 @@ pub fn judge(pin: &Pin, package: Option<&Package>, is_retried: bool) -> Standing
     let Some(holds) = status.and_then(|status| status.conditions.iter().find(|it| it.status == "True")) else {
         return waiting(if is_removal { "uninstalling" } else { "starting" });
     };
-    let is = |reason: &Reason| holds.reason == reason.name();
+    let is = |reason: &Reason| reason.is_in(holds);
     match holds.type_.as_str() {
         "Ready" if !is_removal => Standing::Ready,
         "Stalled" if !MAY_PASS.iter().any(is) => Standing::Failed(holds.message.clone()),
@@ -76,7 +74,7 @@ mod tests {
         ] {
             let spec = |version| json!({"packageName": "web", "packageVersion": version});
             let condition = json!({"type": holds, "status": "True", "reason": reason, "message": "why", "lastTransitionTime": "2027-01-01T00:00:00Z"});
-            let status = json!({"source": crate::api::Source::default(), "currentVersion": "", "observedGeneration": seen, "conditions": [condition]});
+            let status = json!({"source": podless_sets::package::Source::default(), "currentVersion": "", "observedGeneration": seen, "conditions": [condition]});
             let package = json!({"metadata": {"generation": 2}, "spec": spec(version), "status": status});
             let pinned = Pin::digest(&serde_json::from_value(spec("1")).unwrap());
             let pin = json!({"name": "web", "set": "s", "hold": "wanted", "spec": pinned, "since": 1, "addon": "", "cluster": {"name": "c"}});

@@ -4,28 +4,33 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kube::ResourceExt;
 use podless_core::{
-    Cluster, ClusterError, Condition, Failure, Key, Next, ObjectRef, Obstacle, Owner, Step,
-    sets::{Assignment, Held, Interned, Receipt, Task, Verdict, set_key},
-    store::Table,
+    Cluster, ClusterError, Condition, Failure, Key, Next, ObjectRef, Obstacle, Owner, Step, store::Table,
+};
+use podless_sets::{
+    Assignment, Held, Interned, Receipt, Task, Verdict,
+    package::{Package, PackageSpec, SET_LABEL, namespace_for},
+    set_key,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Package, PackageSpec, SET_LABEL, namespace_for},
     error::Error,
     observe::soak,
-    source::pin::{Hold, Pin},
+    pin::{Hold, Pin},
     status::list,
 };
 
 mod accept;
+mod hindrance;
 mod judge;
 mod prepare;
 mod write;
 
 pub(super) use accept::{check_owner, render};
+use hindrance::Hindrance;
 pub(super) use judge::MAY_PASS;
 use judge::{Standing, judge};
+use write::Blocked;
 
 /// For what no watch sees: a workload's health, a retry that changes no status, and a CRD that is not served yet.
 const SOON: Duration = Duration::from_secs(1);
@@ -37,13 +42,13 @@ struct Memo {
     /// The id of the last update that was taken or refused.
     accepted: String,
     refusal: Option<String>,
-    /// That of `kube-system`, then.
+    /// The cluster's UID when the last update was accepted.
     uid: Option<String>,
     /// The digest of the specs that were last taken.
     specs: String,
     /// The stalled Packages that were woken for it, and have not had their step yet.
     retried: Vec<String>,
-    /// Those that were unhealthy at the last look. A rollout may have gone on without this cluster.
+    /// The Packages that were unhealthy at the last look. A rollout may have gone on without this cluster.
     #[serde(default)]
     unhealthy: Vec<String>,
     /// The last answer: the assignment's id, the verdict and the detail.
@@ -58,10 +63,10 @@ struct Run<'a> {
     namespace: String,
     assignment: Assignment,
     memo: Memo,
-    /// This set's. This and the next two are by name.
+    /// This set's pins. Like the Packages and the specs, they are kept by name.
     pins: BTreeMap<String, Pin>,
     packages: BTreeMap<String, Package>,
-    /// Those that have been rendered in this step.
+    /// The specs that have been rendered in this step.
     specs: BTreeMap<String, PackageSpec>,
 }
 
@@ -163,14 +168,14 @@ impl Run<'_> {
         Ok(finding)
     }
 
-    /// Of the Packages with this hold. `blocked` says why some could not be written.
-    fn sum_up(&self, blocked: &BTreeMap<String, String>, hold: Hold) -> Finding {
+    /// Sums up the Packages whose pins have this hold. `blocked` says why some could not be written.
+    fn sum_up(&self, blocked: &Blocked, hold: Hold) -> Finding {
         let pins = self
             .pins
             .values()
             .filter(|pin| pin.hold == hold || blocked.contains_key(&pin.name) && hold == Hold::Removing);
         let standings = pins.map(|pin| match blocked.get(&pin.name) {
-            Some(why) => (pin, Standing::Waiting(why.clone())),
+            Some(why) => (pin, Standing::Waiting(why.to_string())),
             None => (pin, judge(pin, self.packages.get(&pin.name), self.memo.retried.contains(&pin.name))),
         });
         let mut standings: Vec<_> = standings.collect();
@@ -191,11 +196,11 @@ impl Run<'_> {
         let unready = standings.iter().filter(|(_, standing)| *standing != Standing::Ready);
         let obstacle = |name: &String| Obstacle {
             object: self.key(name).object,
-            problem: blocked.get(name).cloned().unwrap_or_default(),
+            problem: blocked.get(name).map(Hindrance::to_string).unwrap_or_default(),
         };
         finding.obstacles = unready.map(|(pin, _)| obstacle(&pin.name)).collect();
         if !blocked.is_empty() || !self.memo.retried.is_empty() {
-            let is_paused = self.memo.retried.is_empty() && blocked.values().all(|why| why.ends_with("is paused"));
+            let is_paused = self.memo.retried.is_empty() && blocked.values().all(Hindrance::is_pause);
             finding.next = Next::After(match (is_paused, self.is_open()) {
                 (true, _) => LATER,
                 (false, true) => SOON,

@@ -5,25 +5,22 @@ use k8s_openapi::{
 };
 use kube::{CustomResourceExt, ResourceExt, api::ObjectMeta};
 use podless_core::Cluster;
+use podless_helm::{crd, manifest::condition};
+use podless_sets::package::Package;
 use serde_json::json;
 
-use crate::{
-    api::{self, Package},
-    error::{Error, SetError},
-    helm::{crd, manifest::condition},
-};
-
-pub const NOT_SERVED: &str = "the CRD of Packages is not served yet";
+use super::hindrance::Hindrance;
+use crate::error::{Error, SetError};
 
 /// Returns why Packages cannot be written yet, if that will pass.
-pub async fn prepare(cluster: &Cluster, namespace: &str) -> Result<Option<String>, Error> {
+pub async fn prepare(cluster: &Cluster, namespace: &str) -> Result<Option<Hindrance>, Error> {
     let mut waiting = None;
-    for ours in api::crds() {
+    for ours in crate::crds::all() {
         let is_package = ours.name_any() == Package::crd_name();
         match cluster.get::<CustomResourceDefinition>("", &ours.name_any()).await? {
             None => cluster.ensure(&ours).await?,
             Some(live) if live.metadata.deletion_timestamp.is_some() => {
-                waiting = Some(format!("the CRD {} is being deleted", ours.name_any()));
+                waiting = Some(Hindrance::CrdDeleting(ours.name_any()));
             }
             Some(mut live) if is_package && crd::loses(&json!(ours), &json!(live)) => {
                 // Only an older copy of our own is brought up to date. The original's has no conditions.
@@ -32,9 +29,11 @@ pub async fn prepare(cluster: &Cluster, namespace: &str) -> Result<Option<String
                     return Err(SetError::ForeignCrd(cluster.name().into()).into());
                 }
                 cluster.update(&mut live, |live| live.spec.versions = ours.spec.versions).await?;
-                waiting = Some(NOT_SERVED.into());
+                waiting = Some(Hindrance::CrdNotServed);
             }
-            Some(live) if condition(&json!(live), "Established", "True").is_none() => waiting = Some(NOT_SERVED.into()),
+            Some(live) if condition(&json!(live), "Established", "True").is_none() => {
+                waiting = Some(Hindrance::CrdNotServed)
+            }
             Some(_) => {}
         }
     }
@@ -44,7 +43,7 @@ pub async fn prepare(cluster: &Cluster, namespace: &str) -> Result<Option<String
             cluster.ensure(&Namespace { metadata, ..Namespace::default() }).await?;
         }
         Some(live) if live.metadata.deletion_timestamp.is_some() => {
-            waiting = Some(format!("the namespace {namespace} is being deleted"));
+            waiting = Some(Hindrance::NamespaceDeleting(namespace.into()));
         }
         Some(_) => {}
     }

@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use kube::{ResourceExt, api::DeleteParams};
-use podless_core::{Message, sets::folder, store::Stored, util::graph};
+use podless_core::{Message, store::Stored, util::graph};
+use podless_sets::{
+    folder,
+    package::{Package, PackageSpec, SET_LABEL},
+};
 
-use super::{Run, prepare, render};
+use super::{Run, accept::render, hindrance::Hindrance, prepare};
 use crate::{
-    api::{Package, PackageSpec, SET_LABEL},
     error::Error,
-    source::pin::{Hold, Pin},
+    pin::{Hold, Pin},
 };
 
 /// Why each of some Packages could not be written, by name.
-type Blocked = BTreeMap<String, String>;
+pub type Blocked = BTreeMap<String, Hindrance>;
 
 impl Run<'_> {
     /// Dependencies come first, so that a dependant never goes by their `Ready` from before.
@@ -26,7 +29,7 @@ impl Run<'_> {
             self.find(&pin.name).await?;
             let spec = match self.specs.remove(&pin.name) {
                 Some(spec) => spec,
-                None => render(&self.table.blobs(&folder(self.set)), &pin.addon, &pin.cluster).await?.1,
+                None => render(&self.table.blobs(&folder(self.set)), &pin.addon, &pin.cluster).await?.spec,
             };
             due.insert(pin.name, spec);
         }
@@ -40,8 +43,10 @@ impl Run<'_> {
         for (name, spec) in in_order(&due) {
             let behind = spec.depends_on.iter().find_map(|needed| Some((&needed.name, blocked.get(&needed.name)?)));
             let why = match behind {
-                Some((needed, why)) => Some(format!("it needs {needed}, and {why}")),
-                None if self.is_paused(name).await? => Some("it is paused".into()),
+                Some((needed, why)) => {
+                    Some(Hindrance::Behind { dependency: needed.clone(), hindrance: why.clone().into() })
+                }
+                None if self.is_paused(name).await? => Some(Hindrance::Paused),
                 None => self.write(name, spec.clone()).await?,
             };
             blocked.extend(why.map(|why| (name.clone(), why)));
@@ -55,21 +60,21 @@ impl Run<'_> {
         Ok(blocked)
     }
 
-    /// Returns why it could not.
-    async fn write(&mut self, name: &str, spec: PackageSpec) -> Result<Option<String>, Error> {
+    /// Returns what kept the Package from being written, if anything did.
+    async fn write(&mut self, name: &str, spec: PackageSpec) -> Result<Option<Hindrance>, Error> {
         let edit = |package: &mut Package| {
             package.labels_mut().insert(SET_LABEL.into(), self.set.into());
             package.spec = spec;
         };
         match self.packages.get_mut(name) {
-            Some(package) if package.is_deleted() => return Ok(Some("it is being deleted".into())),
+            Some(package) if package.is_deleted() => return Ok(Some(Hindrance::Deleting)),
             Some(package) => self.cluster.update(package, edit).await?,
             None => {
                 let mut package = Package::new(name, PackageSpec::default());
                 package.metadata.namespace = Some(self.namespace.clone());
                 edit(&mut package);
                 match self.cluster.create(&package).await {
-                    Err(error) if error.code() == Some(404) => return Ok(Some(prepare::NOT_SERVED.into())),
+                    Err(error) if error.code() == Some(404) => return Ok(Some(Hindrance::CrdNotServed)),
                     created => self.packages.insert(name.into(), created?),
                 };
             }
@@ -89,12 +94,12 @@ impl Run<'_> {
                     self.pins.remove(&pin.name);
                 }
                 Some(package) if package.is_deleted() && pin.hold == Hold::Removing => {}
-                _ if self.is_paused(&pin.name).await? => drop(blocked.insert(pin.name, "it is paused".into())),
+                _ if self.is_paused(&pin.name).await? => drop(blocked.insert(pin.name, Hindrance::Paused)),
                 // Only a Package that has its finalizer uninstalls anything.
                 Some(package) if package.has_finalizer() && !package.is_deleted() => {
                     due.insert(pin.name, package.spec.clone());
                 }
-                _ => drop(blocked.insert(pin.name, "it is being made again first".into())),
+                _ => drop(blocked.insert(pin.name, Hindrance::Remaking)),
             }
         }
         for (name, _) in in_order(&due).into_iter().rev().filter(|_| blocked.is_empty()) {

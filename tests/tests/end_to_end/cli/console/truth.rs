@@ -6,11 +6,11 @@ use anyhow::Context;
 use podless_core::{
     Condition, Key, ObjectRef, Obstacle, Report,
     ports::Row,
-    sets::set_key,
     store::{Record, Registration},
 };
 use podless_local::StateDir;
 use podless_rollouts::stored::Member;
+use podless_sets::set_key;
 use podless_testbed::{
     Result, Run,
     fleet::{

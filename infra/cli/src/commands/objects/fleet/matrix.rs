@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::sets::PACKAGES;
-use podless_packages::api::namespace_for;
 use podless_rollouts::{
     admin::{ClusterStatus, Holding, MANIFESTS, Versions},
     stored::ClusterState,
 };
+use podless_sets::{PACKAGES, package::namespace_for};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 

@@ -13,11 +13,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use podless_core::{
     Ports,
-    sets::ROLLOUTS,
     store::{Damaged, health::Health},
     util::delay,
 };
 use podless_rollouts::stored::ClusterState;
+use podless_sets::ROLLOUTS;
 use podless_sources::SOURCES;
 
 use super::{Matrix, Sets, problems};

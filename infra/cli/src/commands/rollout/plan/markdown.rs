@@ -63,11 +63,9 @@ fn escaped(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use podless_core::{
-        ObjectRef,
-        sets::forecast::{Forecast, Intent, ObjectChange, Operation},
-    };
+    use podless_core::ObjectRef;
     use podless_rollouts::admin::Group;
+    use podless_sets::forecast::{Forecast, Intent, ObjectChange, Operation};
 
     use super::*;
 
@@ -79,6 +77,7 @@ mod tests {
             object: ObjectRef::new("ConfigMap", "ns", &format!("map-{number}")),
             diff: format!("+ ``` </details> {number}\n").repeat(60),
             error: None,
+            error_kind: None,
             not_validated: None,
         };
         for groups in [3, 2_000] {

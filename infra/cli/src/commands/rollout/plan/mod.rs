@@ -5,14 +5,10 @@ use std::{sync::Arc, time::Duration};
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use podless_core::{
-    Message, Ports,
-    engine::Engine,
-    sets::{PACKAGES, ROLLOUTS},
-    settings::duration,
-};
+use podless_core::{Message, Ports, engine::Engine, settings::duration};
 use podless_local::{Lane, Queue};
 use podless_rollouts::admin::{self, PlanOptions};
+use podless_sets::{PACKAGES, ROLLOUTS};
 use tokio::task::JoinSet;
 
 use super::{engine, file::FileArgs};
@@ -90,7 +86,7 @@ impl Plan {
             Format::Json => serde_json::to_string_pretty(&plan)?,
             Format::Markdown => markdown::render(&plan),
         })?;
-        let troubled = text::clusters_where(&plan, podless_core::sets::forecast::Forecast::has_errors);
+        let troubled = text::clusters_where(&plan, podless_sets::forecast::Forecast::has_errors);
         ensure!(troubled == 0, "the plan has errors, or is unknown, for {}", count(troubled, "cluster"));
         if self.exit_code && plan.addons.iter().any(|group| group.forecast.has_changes()) {
             return Err(HasChanges.into());

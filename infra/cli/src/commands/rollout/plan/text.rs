@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_core::sets::forecast::{Forecast, Intent, ObjectChange, Operation};
 use podless_rollouts::admin::{Group, Plan, PlannedWave};
+use podless_sets::forecast::{Forecast, Intent, ObjectChange, Operation};
 
 use super::super::text::some;
 use crate::output::{self, Cell, Tone, count};
@@ -177,6 +177,7 @@ mod tests {
             object: ObjectRef::new("Role", "", name),
             diff: diff.into(),
             error: None,
+            error_kind: None,
             not_validated: None,
         };
         let objects = [("a", "- v: 1\n+ v: 2"), ("b", "  b:\n-   v: 1\n+   v: 2"), ("c", "- v: 1\n+ v: 3")];

@@ -4,8 +4,9 @@ use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
-use podless_core::{Id, Ports, sets::ROLLOUTS, settings::duration, store::Record};
+use podless_core::{Id, Ports, settings::duration, store::Record};
 use podless_rollouts::admin::Set;
+use podless_sets::ROLLOUTS;
 use podless_sources::{self as sources, Outcome, Retry, SOURCES, key};
 use serde_json::json;
 

@@ -1,9 +1,9 @@
 //! One set's table of clusters by add-ons.
 
 use askama::{Template, filters::HtmlSafe};
-use podless_core::{Key, ObjectRef, sets::PACKAGES};
-use podless_packages::api::namespace_for;
+use podless_core::{Key, ObjectRef};
 use podless_rollouts::{admin::Status, stored::State};
+use podless_sets::{PACKAGES, package::namespace_for};
 
 use super::filter::Filter;
 use crate::{

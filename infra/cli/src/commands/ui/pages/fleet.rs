@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
-use podless_core::{sets::PACKAGES, util::text::shorten};
+use podless_core::util::text::shorten;
+use podless_sets::PACKAGES;
 
 use super::{
     Scene,

@@ -1,11 +1,12 @@
 //! A set's newest rollout, the ones before it, and its source.
 
 use askama::Template;
-use podless_core::{Condition, sets::set_key};
+use podless_core::Condition;
 use podless_rollouts::{
     admin::{Listed, Status},
     stored::{ClusterState, State},
 };
+use podless_sets::set_key;
 use podless_sources::short;
 
 use super::{Scene, tree::Tree, wave::Card};

@@ -1,0 +1,131 @@
+//! Which objects a patch, or a rule of drift detection, is for.
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::manifest::{identity, text};
+
+/// Kustomize knows nothing of the release, and takes an object without a namespace to be in this one.
+pub const NO_NAMESPACE: &str = "default";
+
+/// All that is given must match. Each field but the selectors is a regular expression that must match in full.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PatchTarget {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub label_selector: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub annotation_selector: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MatcherError {
+    #[error("target.{field} is not a regular expression")]
+    Pattern { field: &'static str, text: String },
+    #[error("target.{0} is not a selector such as `app=web,tier in (a,b),!legacy`")]
+    Selector(&'static str),
+}
+
+pub struct Matcher {
+    /// For the group, kind, namespace, name and version.
+    patterns: Vec<Option<Regex>>,
+    labels: Vec<Requirement>,
+    annotations: Vec<Requirement>,
+}
+
+/// One term of a selector.
+struct Requirement {
+    key: String,
+    /// `None` asks only for the key.
+    values: Option<Vec<String>>,
+    is_negated: bool,
+}
+
+impl Matcher {
+    pub fn new(target: &PatchTarget) -> Result<Self, MatcherError> {
+        let PatchTarget { group, version, kind, name, namespace, label_selector, annotation_selector } = target;
+        let pattern = |(field, text): (&'static str, &String)| {
+            let whole = (!text.is_empty()).then(|| Regex::new(&format!("^(?:{text})$")));
+            whole.transpose().map_err(|_| MatcherError::Pattern { field, text: text.clone() })
+        };
+        let fields = [("group", group), ("kind", kind), ("namespace", namespace), ("name", name), ("version", version)];
+        Ok(Self {
+            patterns: fields.into_iter().map(pattern).collect::<Result<_, _>>()?,
+            labels: selector(label_selector).ok_or(MatcherError::Selector("labelSelector"))?,
+            annotations: selector(annotation_selector).ok_or(MatcherError::Selector("annotationSelector"))?,
+        })
+    }
+
+    /// Takes the object's namespace from its manifest, as Kustomize does.
+    pub fn matches(&self, object: &Value) -> bool {
+        self.matches_in(object, identity(object, NO_NAMESPACE)[2])
+    }
+
+    /// `namespace` is where the object really is, and is empty if its kind has no namespace.
+    pub fn matches_in(&self, object: &Value, namespace: &str) -> bool {
+        let [group, kind, _, name] = identity(object, namespace);
+        let fields = [group, kind, namespace, name].into_iter().chain(text(&object["apiVersion"]).rsplit('/').next());
+        let meets = |terms: &[Requirement], section| terms.iter().all(|it| it.is_met(&object["metadata"][section]));
+        object["metadata"].is_object()
+            && self
+                .patterns
+                .iter()
+                .zip(fields)
+                .all(|(pattern, field)| pattern.as_ref().is_none_or(|it| it.is_match(field)))
+            && meets(&self.labels, "labels")
+            && meets(&self.annotations, "annotations")
+    }
+}
+
+impl Requirement {
+    fn parse(term: &str) -> Option<Self> {
+        let is_word = |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
+        let word = |text: &str| text.trim().chars().all(is_word).then(|| text.trim().to_owned());
+        if let Some(key) = term.strip_prefix('!') {
+            return Some(Self { key: word(key).filter(|key| !key.is_empty())?, values: None, is_negated: true });
+        }
+        let (key, rest) = term.split_at(term.find(|character| !is_word(character)).unwrap_or(term.len()));
+        let rest = rest.trim_start();
+        let operator = ["==", "=", "!=", "in", "notin"].into_iter().find_map(|it| Some((it, rest.strip_prefix(it)?)));
+        let values = match operator {
+            None if rest.is_empty() => None,
+            None => return None,
+            Some(("in" | "notin", list)) => {
+                Some(list.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(word).collect::<Option<_>>()?)
+            }
+            Some((_, value)) => Some(vec![word(value)?]),
+        };
+        let is_negated = matches!(operator, Some(("!=" | "notin", _)));
+        (!key.is_empty()).then(|| Self { key: key.into(), values, is_negated })
+    }
+
+    fn is_met(&self, section: &Value) -> bool {
+        let is_listed = |value: &Value| self.values.as_ref().is_none_or(|all| all.iter().any(|it| it == text(value)));
+        section.get(&self.key).is_some_and(is_listed) != self.is_negated
+    }
+}
+
+/// As `kubectl get --selector` reads it.
+fn selector(text: &str) -> Option<Vec<Requirement>> {
+    if text.trim().is_empty() {
+        return Some(Vec::new());
+    }
+    let mut in_list = false;
+    let ends_term = |character| {
+        in_list = character == '(' || in_list && character != ')';
+        character == ',' && !in_list
+    };
+    text.split(ends_term).map(|term| Requirement::parse(term.trim())).collect()
+}

@@ -1,0 +1,14 @@
+//! Helm's release records: one Secret for each revision, in the release's namespace.
+
+mod content;
+mod history;
+mod installed;
+mod labels;
+mod retention;
+mod revision;
+
+pub use content::Content;
+pub use history::{History, release_of_record, watch};
+pub use installed::Installed;
+pub use labels::{Labels, Mark, OBJECTS_LABEL, ReleaseOwner, STATUS_LABEL};
+pub use revision::{ReleaseError, Revision};

@@ -1,0 +1,250 @@
+//! Keeps secret values out of the text that Helm and the API server send back.
+//!
+//! There are three rules. What the API server quotes of an object is always hidden, and so is a value whose name says
+//! that it is secret. And if a release may hold values from Secrets, only words that are known from elsewhere get
+//! through: a template can encode, cut or join a value before an error quotes it, so searching for it is not enough.
+
+use std::{collections::HashSet, sync::LazyLock};
+
+use podless_core::{ObjectRef, Obstacle};
+use regex::Regex;
+use serde_json::Value;
+
+use crate::values::Values;
+
+mod quotes;
+
+const HIDDEN: &str = "***";
+/// Shorter values, such as `1`, are hidden only where they stand alone. They are part of too much else.
+const SHORTEST_PART: usize = 4;
+const SECRET_NAMES: [&str; 6] = ["pass", "token", "secret", "credential", "apikey", "privatekey"];
+/// A number after one of these is a line or a limit, and no value.
+const BEFORE_NUMBERS: [&str; 7] = ["line", "to", "than", "between", "and", "least", "most"];
+
+static ERROR_WORDS: LazyLock<HashSet<String>> = LazyLock::new(|| words(include_str!("words.txt")).collect());
+static POSITION: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"\.(yaml|yml|tpl|txt)(:\d+){1,2}|\[\d+\]").ok());
+
+/// Secret values, in lower case. It has no `Debug`.
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<String>);
+
+#[derive(Default)]
+pub struct Mask {
+    secrets: Vec<String>,
+    secret_words: HashSet<String>,
+    /// If there are any, no others get through, but for those of common errors.
+    public_words: Option<HashSet<String>>,
+    /// The numbers that the Package's own config shows.
+    public_numbers: HashSet<String>,
+}
+
+impl Secrets {
+    /// Takes in the strings and numbers. The names that they are under are no secret.
+    pub fn add(&mut self, values: &Values) {
+        each_leaf(values, |_, text| self.0.push(text.trim().to_lowercase()));
+    }
+}
+
+impl Mask {
+    /// `secrets` is `None` if nothing in the release came from a Secret. `config` is `spec.config`.
+    pub fn new(secrets: Option<Secrets>, config: &Values) -> Self {
+        let mut mask = Self { public_words: secrets.as_ref().map(|_| HashSet::new()), ..Self::default() };
+        mask.secrets = secrets.unwrap_or_default().0;
+        mask.secret_words = mask.secrets.iter().flat_map(|secret| words(secret)).collect();
+        each_leaf(config, |name, text| {
+            let name = name.to_lowercase().replace(['_', '-'], "");
+            // `existingSecret` and `secretName` only name an object.
+            let is_reference = name.starts_with("existing") || name.ends_with("name");
+            if !is_reference && SECRET_NAMES.iter().any(|part| name.contains(part)) {
+                mask.secrets.push(text.trim().to_lowercase());
+            } else if text.parse::<f64>().is_ok() {
+                mask.public_numbers.insert(text);
+            }
+        });
+        mask
+    }
+
+    /// The values with other text in place of each secret one. What a chart makes of those then differs too.
+    pub fn scramble(&self, value: &Value) -> Value {
+        let is_secret = |text: &str| self.secrets.contains(&text.trim().to_lowercase());
+        let shift = |letter: char| match letter {
+            'a'..='y' | 'A'..='Y' | '0'..='8' => char::from(letter as u8 + 1),
+            'z' | 'Z' => 'a',
+            '9' => '1',
+            _ if letter.is_ascii() => letter,
+            _ => 'x',
+        };
+        match value {
+            Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), self.scramble(field))).collect(),
+            Value::Array(items) => items.iter().map(|item| self.scramble(item)).collect(),
+            Value::String(text) if is_secret(text) => (text.chars().map(shift).collect::<String>() + "x").into(),
+            Value::Number(number) if is_secret(&number.to_string()) => (number.as_i64().unwrap_or_default() ^ 1).into(),
+            other => other.clone(),
+        }
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.public_words.is_some()
+    }
+
+    /// Lets the words of `text` through, but for those that a secret has too.
+    pub fn allow(&mut self, text: &str) {
+        self.public_words.iter_mut().for_each(|public| public.extend(words(text)));
+    }
+
+    /// For a message, which may quote anything.
+    pub fn message(&self, text: &str) -> String {
+        let mut text = quotes::hide(text, HIDDEN);
+        // A value may have spaces in it, or be escaped, so that no single word of the message holds it.
+        for secret in self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_PART && !self.is_strict()) {
+            for form in [secret.clone(), secret.escape_default().to_string()] {
+                let pattern = Regex::new(&format!("(?i){}", regex::escape(&form)));
+                text = pattern.map_or(text.clone(), |pattern| pattern.replace_all(&text, HIDDEN).into());
+            }
+        }
+        let mut shown: Vec<&str> = Vec::new();
+        for token in text.split_whitespace() {
+            if self.is_public(token, shown.last().copied().unwrap_or_default()) {
+                shown.push(token);
+            } else if shown.last() != Some(&HIDDEN) {
+                shown.push(HIDDEN);
+            }
+        }
+        shown.join(" ")
+    }
+
+    /// For the name of an object or a field, which is mostly made of words that nobody has listed.
+    pub fn name(&self, name: &str) -> String {
+        if self.quotes_secret(name) { HIDDEN } else { name }.into()
+    }
+
+    /// `problem` must be fit to show already.
+    pub fn obstacle(&self, object: &ObjectRef, problem: String) -> Obstacle {
+        let object = ObjectRef::new(&object.kind, &self.name(&object.namespace), &self.name(&object.name));
+        Obstacle { object, problem }
+    }
+
+    fn quotes_secret(&self, text: &str) -> bool {
+        let text = text.to_lowercase();
+        let quotes = |secret: &String| {
+            if secret.len() < SHORTEST_PART { !secret.is_empty() && text == *secret } else { text.contains(secret) }
+        };
+        self.secrets.iter().any(quotes)
+    }
+
+    fn is_public(&self, token: &str, after: &str) -> bool {
+        let number = Some(token.trim_end_matches([':', ',', ']', ';']))
+            .filter(|text| text.parse::<f64>().is_ok_and(f64::is_finite));
+        let is_limit = number.is_some() && BEFORE_NUMBERS.contains(&after);
+        // That a limit happens to equal a secret of one digit tells nothing.
+        if is_limit && number.is_some_and(|number| number.len() == 1) {
+            return true;
+        }
+        if self.quotes_secret(number.unwrap_or(token)) {
+            return false;
+        }
+        let Some(public_words) = &self.public_words else { return true };
+        if let Some(number) = number {
+            return is_limit || self.public_numbers.contains(number);
+        }
+        let plain = POSITION.as_ref().map_or(token.into(), |position| position.replace_all(token, ".$1"));
+        let found: Vec<_> = words(&plain).collect();
+        let is_known = |word: &String| ERROR_WORDS.contains(word) || public_words.contains(word);
+        match &found[..] {
+            [] => matches!(token, "-" | "&&") || token.trim_end_matches([':', ',']) == HIDDEN,
+            // A list of numbers or of letters may spell a value.
+            _ if found.iter().all(|word| word.len() == 1 || word.bytes().all(|byte| byte.is_ascii_digit())) => {
+                token == "a"
+            }
+            _ => found.iter().all(|word| is_known(word) && !self.secret_words.contains(word)),
+        }
+    }
+}
+
+/// Shows `see` each string and number, with the name that it is under.
+fn each_leaf(values: &Values, mut see: impl FnMut(&str, String)) {
+    let mut pending: Vec<_> = values.iter().map(|(name, value)| (name.as_str(), value)).collect();
+    while let Some((name, value)) = pending.pop() {
+        match value {
+            // An environment variable has its name beside its value.
+            Value::Object(fields) => pending.extend(fields.iter().map(|(field, value)| {
+                (fields.get("name").and_then(Value::as_str).filter(|_| field == "value").unwrap_or(field), value)
+            })),
+            Value::Array(items) => pending.extend(items.iter().map(|item| (name, item))),
+            Value::String(text) => see(name, text.clone()),
+            Value::Number(number) => see(name, number.to_string()),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn mask() -> Mask {
+        let mut secrets = Secrets::default();
+        let values =
+            json!({"db": {"password": "Hunter2\"x", "pins": [90210]}, "phrase": "red table", "odd": "#!?%", "n": 1});
+        secrets.add(values.as_object().unwrap());
+        let mut mask = Mask::new(Some(secrets), json!({"replicas": -1}).as_object().unwrap());
+        mask.allow("web/templates/db.yaml {{ fail (printf \"the table needs a password: %s\") }} port 104");
+        mask
+    }
+
+    #[test]
+    fn no_form_of_a_value_gets_through() {
+        for quoted in [
+            "Hunter2\"x",
+            r#""Hunter2\"x""#,
+            "HUNTER2",
+            "SHVudGVyMiJ4",
+            "dXNlcjpIdW50ZXIyIng=",
+            "Hunt",
+            "[104 117 110]",
+            "[H u n t]",
+            "9.021e+04",
+            "red table",
+            "password=#!?%",
+        ] {
+            assert_eq!(mask().message(&format!("needs a password: {quoted}")), "needs a password: ***", "{quoted}");
+        }
+    }
+
+    #[test]
+    fn the_rest_of_an_error_stays_readable() {
+        for text in [
+            "execution error at (web/templates/db.yaml:1:14): needs a password",
+            "YAML parse error on web/templates/db.yaml: error converting YAML to JSON: yaml: line 7: did not find expected key",
+            "no nodes available to schedule pods",
+            "spec.replicas: Invalid value: -1: must be greater than or equal to 1",
+            "spec.ports[0].port: Invalid value: ***: must be between 1 and 65535, inclusive",
+        ] {
+            assert_eq!(mask().message(text), text);
+        }
+        assert_eq!(Mask::default().message("any thing 5"), "any thing 5");
+    }
+
+    #[test]
+    fn a_value_in_the_config_is_hidden_if_its_name_says_that_it_is_secret() {
+        let config = json!({"db": {"rootPassword": "Red \"table", "existingSecret": "db-auth", "host": "db-1"},
+            "env": [{"name": "API_TOKEN", "value": "abcd"}]});
+        let mask = Mask::new(None, config.as_object().unwrap());
+        assert_eq!(
+            mask.message(r#"Red "table, "Red \"table", abcd, db-auth, db-1"#),
+            r#"***, "***", ***, db-auth, db-1"#
+        );
+    }
+
+    #[test]
+    fn a_name_is_hidden_only_if_it_holds_a_value() {
+        assert_eq!([mask().name("web-1-x7k2p"), mask().name("web-90210")], ["web-1-x7k2p", "***"]);
+    }
+}

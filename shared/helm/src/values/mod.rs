@@ -1,0 +1,16 @@
+//! A release's values: reading and merging them, and keeping secret ones out of messages.
+
+mod file;
+mod mask;
+mod merge;
+mod path;
+mod reference;
+mod schema;
+mod sources;
+
+pub use file::{VALUES_LIMIT, ValuesError, parse, to_file, type_of};
+pub use mask::{Mask, Secrets};
+pub use merge::{Values, dropped, merge, same_fields};
+pub use reference::{HelmFlag, ValuesKind, ValuesReference};
+pub use schema::Schema;
+pub use sources::{Layer, SourceError, content};

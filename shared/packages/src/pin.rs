@@ -1,0 +1,95 @@
+//! What the table allows one Package to be.
+//!
+//! Whoever may write Packages must not be able to install a chart of their own choice. So `spec.chart` counts only if
+//! a pin has the digest of the whole spec, and only a set's key writes pins.
+
+use podless_core::{
+    Error,
+    ports::Address,
+    store::{Stored, Table},
+    util::digest_of,
+};
+use podless_sets::{PACKAGES, Profile, folder, package::PackageSpec, stored_address};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Pin {
+    /// The Package's name.
+    pub name: String,
+    pub set: String,
+    pub hold: Hold,
+    /// The digest of the spec.
+    pub spec: String,
+    /// The rollout in which the spec last changed.
+    pub since: u64,
+    /// The blob of the add-on. With `cluster`, it gives the spec again.
+    pub addon: String,
+    pub cluster: Profile,
+    /// The cluster's UID when the pin was written.
+    pub uid: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Hold {
+    Wanted,
+    /// It has left the set's file, and keeps running.
+    LeftOver,
+    /// `--prune` has come to it, so deleting the Package uninstalls the release.
+    Removing,
+    /// After `rollout forget` the spec stays valid, but edits are no longer reverted.
+    Released,
+}
+
+fn locate(cluster: &str, name: &str) -> Address {
+    Address { partition: format!("data/{PACKAGES}/pin/{cluster}"), name: name.into() }
+}
+
+impl Stored for Pin {
+    fn address(&self) -> Address {
+        locate(&self.cluster.name, &self.name)
+    }
+}
+
+impl Pin {
+    pub async fn read(table: &Table, cluster: &str, name: &str) -> Result<Option<Self>, Error> {
+        Ok(table.get(&locate(cluster, name)).await?.map(|row| row.value))
+    }
+
+    /// One that cannot be read is an error, since its Package would be taken for nobody's.
+    pub async fn all(table: &Table, cluster: &str) -> Result<Vec<Self>, Error> {
+        let mut rows = Vec::new();
+        table.survey(&locate(cluster, "").partition, |row| rows.push(row)).await?;
+        Ok(rows.into_iter().collect::<Result<_, _>>()?)
+    }
+
+    pub fn digest(spec: &PackageSpec) -> String {
+        digest_of(serde_json::json!(spec).to_string().as_bytes())
+    }
+
+    pub fn allows(&self, spec: &PackageSpec) -> bool {
+        self.spec == Self::digest(spec)
+    }
+
+    /// Whether the set makes the Package again if it is deleted.
+    pub fn keeps(&self) -> bool {
+        matches!(self.hold, Hold::Wanted | Hold::LeftOver)
+    }
+}
+
+/// The charts that sets keep in the table. It can only read them.
+#[derive(Clone, Copy)]
+pub(crate) struct StoredCharts<'a>(&'a Table);
+
+impl<'a> StoredCharts<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        Self(table)
+    }
+
+    /// The archive, checked against its digest. `None` if the address is not that of a stored chart.
+    pub async fn pull(self, address: &str, digest: &str) -> Result<Option<Vec<u8>>, Error> {
+        let Some(set) = address.strip_prefix(&stored_address("")) else { return Ok(None) };
+        self.0.blobs(&folder(set)).get(digest).await.map(Some)
+    }
+}

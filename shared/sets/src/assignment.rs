@@ -1,0 +1,80 @@
+//! The letters between a set's key and its key on each cluster.
+
+use std::collections::BTreeMap;
+
+use podless_core::{Key, ObjectRef};
+use serde::{Deserialize, Serialize};
+
+use super::{Interned, PACKAGES, Profile, ROLLOUTS};
+
+/// The set's key, which runs its rollouts.
+pub fn set_key(set: &str) -> Key {
+    Key::new(ROLLOUTS, "", ObjectRef::new("Rollout", "", set))
+}
+
+/// The key that writes the set's Packages on one cluster.
+pub fn cluster_key(set: &str, cluster: &str) -> Key {
+    Key::new(PACKAGES, cluster, ObjectRef::new("AddonSet", "", set))
+}
+
+/// What the partitions of a set's rows start with.
+pub fn folder(set: &str) -> String {
+    format!("data/{ROLLOUTS}/{set}")
+}
+
+/// The address of the charts that a set keeps in the table.
+pub fn stored_address(set: &str) -> String {
+    format!("table://{set}")
+}
+
+/// What one cluster is to do. It stands until the next one, or until the set is forgotten.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// A [`Receipt`] quotes it.
+    pub id: String,
+    pub rollout: u64,
+    /// The last complete rollout. The health of the add-ons that changed after it is checked.
+    pub proven: u64,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Task {
+    /// `content` is the digest of a [`Content`](super::Content).
+    Update { content: String, cluster: Profile, prune: bool },
+    /// Say whether what was changed is still healthy.
+    Check,
+    /// Keep what is there. It withdraws an update that was not read yet, and gets no answer.
+    Keep,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The id of the assignment.
+    pub answers: String,
+    pub verdict: Verdict,
+    pub detail: String,
+    pub held: Held,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Updating,
+    Done,
+    Failed,
+}
+
+/// What a cluster has of a set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Held {
+    /// The cluster's UID, which is the UID of its namespace `kube-system`.
+    pub uid: Option<String>,
+    /// The [digest](super::Specs) of the specs that it was last given.
+    pub specs: String,
+    /// The digest of each add-on's blob, left over or not.
+    pub addons: Interned<BTreeMap<String, String>>,
+    pub left_over: Vec<String>,
+}

@@ -1,0 +1,18 @@
+//! Sets of add-ons: what the reconciler `rollouts` tells `packages` to install, and what it hears back.
+//!
+//! An [`Addon`] is rendered for a cluster's [`Profile`], which gives the spec of a [`package::Package`]. A rollout sends
+//! each cluster an [`Assignment`] and gets a [`Receipt`]. `podless plan` asks for a [`forecast`] instead.
+
+mod addon;
+mod assignment;
+pub mod forecast;
+pub mod package;
+mod profile;
+mod reconcilers;
+mod variables;
+
+pub use addon::{Addon, ChartSource, Content, Layer, Listed, Origin, RenderError, Rendered, Specs};
+pub use assignment::{Assignment, Held, Receipt, Task, Verdict, cluster_key, folder, set_key, stored_address};
+pub use profile::{Interned, Profile, Selector};
+pub use reconcilers::{PACKAGES, ROLLOUTS};
+pub use variables::{Piece, Variable, pieces};

@@ -1,0 +1,210 @@
+//! The resource `Package`. Field comments become the CRD's descriptions.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use podless_helm::{patches::Patch, records::ReleaseOwner, values::ValuesReference};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    options::{ChartReference, CrdPolicy, DeletionPolicy, Dependency, DriftDetection, Upgrade},
+    state::{AwaitedDependants, Reason, State},
+};
+
+/// Holds a deleted Package until its release is uninstalled.
+pub const FINALIZER: &str = "packages.eks.amazonaws.com/uninstall";
+
+/// Names the set that a Package belongs to, and is copied to its release's records.
+pub const SET_LABEL: &str = "packages.eks.amazonaws.com/set";
+
+/// A chart, installed as a Helm release.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "packages.eks.amazonaws.com",
+    version = "v1alpha1",
+    kind = "Package",
+    doc = "A chart from the active bundle or from a rollout, installed as a Helm release.",
+    namespaced,
+    status = "PackageStatus",
+    derive = "Default",
+    derive = "PartialEq",
+    selectable = ".status.state",
+    selectable = ".spec.releaseName",
+    printcolumn = r#"{"name": "Package", "type": "string", "jsonPath": ".spec.packageName"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#,
+    printcolumn = r#"{"name": "CurrentVersion", "type": "string", "jsonPath": ".status.currentVersion"}"#,
+    printcolumn = r#"{"name": "TargetVersion", "type": "string", "jsonPath": ".status.targetVersion"}"#,
+    printcolumn = r#"{"name": "Detail", "type": "string", "jsonPath": ".status.detail"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[allow(clippy::struct_excessive_bools, reason = "they are the CRD's fields")]
+pub struct PackageSpec {
+    /// The bundle entry to install, in any case.
+    pub package_name: String,
+    /// A version's name or digest. Empty or `latest` means the first that the bundle lists.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub package_version: String,
+    /// In place of a bundle's entry. It is honoured only if a rollout has given this very spec to the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartReference>,
+    /// Helm values, as YAML text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub config: String,
+    /// Where the release goes. It cannot change once the release exists.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub target_namespace: String,
+    /// The Helm release's name, if it is not the Package's. It cannot change once the release exists.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub release_name: String,
+    /// Values from objects in the Package's namespace. Later ones win over earlier ones, and `config` over all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_from: Vec<ValuesReference>,
+    /// Edits to what the chart renders, hooks included, in order. They mean what they mean to Kustomize.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Patch>,
+    /// Packages that must be ready before each install or upgrade. They are never created for you.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<Dependency>,
+    /// Whether the Package is ready only once its workloads are.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wait: bool,
+    /// The time for one Helm call, and again for the workloads to become ready, such as `90s` or `10m`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub timeout: String,
+    /// Whether the Package is ready only once the chart's `helm test` hooks have passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub test: bool,
+    /// Whether Helm skips the chart's hooks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disable_hooks: bool,
+    /// `Skip` leaves the chart's `crds/` folders alone, and `Create` adds only what is missing. The default is `CreateReplace`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crds: Option<CrdPolicy>,
+    /// Whether to take over an existing release of this name in `targetNamespace`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopt: bool,
+    /// Where the records of the release to adopt are, if not in `targetNamespace`. They are moved there.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub storage_namespace: String,
+    /// `Orphan` leaves the release in place when the Package is deleted. The default is `Delete`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// What happens when live objects differ from the release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift_detection: Option<DriftDetection>,
+    /// How upgrades go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Upgrade>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PackageStatus {
+    /// How far the Package has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    /// What it waits for, or what went wrong.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    /// The chart that is installed, or being installed.
+    pub source: Source,
+    /// The last version that was installed successfully.
+    pub current_version: String,
+    /// The version that the spec asks for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub target_version: String,
+    /// The spec that was last acted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<PackageSpec>,
+    /// Never filled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upgrades_available: Vec<AvailableUpgrade>,
+    /// The generation that this status is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// `Ready`, `Reconciling` and `Stalled`, of which exactly one is true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Source {
+    /// Empty if the bundle leaves it to the controller's default.
+    pub registry: String,
+    pub repository: String,
+    pub version: String,
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AvailableUpgrade {
+    pub version: String,
+    pub tag: String,
+}
+
+impl Package {
+    pub fn state(&self) -> Option<&State> {
+        self.status.as_ref()?.state.as_ref()
+    }
+
+    /// Whether `Ready` is true, for the current generation.
+    pub fn is_ready(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| {
+            status.observed_generation == self.metadata.generation
+                && status.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True")
+        })
+    }
+
+    pub fn reports_cycle(&self) -> bool {
+        self.status.iter().flat_map(|status| &status.conditions).any(|it| Reason::DependencyCycle.is_in(it))
+    }
+
+    /// The Packages that its status says must be uninstalled before it.
+    pub fn awaited_dependants(&self) -> Vec<&str> {
+        self.status.as_ref().map(|status| AwaitedDependants::read(&status.detail).0).unwrap_or_default()
+    }
+
+    /// What the records of its release say of it.
+    pub fn as_owner(&self) -> ReleaseOwner<'_> {
+        ReleaseOwner {
+            namespace: self.metadata.namespace.as_deref().unwrap_or_default(),
+            name: self.metadata.name.as_deref().unwrap_or_default(),
+            uid: self.metadata.uid.as_deref().unwrap_or_default(),
+            generation: self.metadata.generation.unwrap_or_default(),
+            release: self.release_name(),
+            inherited: self.set().map(|set| (SET_LABEL, set)),
+            patches: &self.spec.patches,
+            adopts: self.spec.adopt,
+        }
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.metadata.finalizers.iter().flatten().any(|name| name == FINALIZER)
+    }
+
+    pub fn has_installed(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| !status.current_version.is_empty())
+    }
+
+    pub fn release_name(&self) -> &str {
+        match self.spec.release_name.as_str() {
+            "" => self.metadata.name.as_deref().unwrap_or_default(),
+            name => name,
+        }
+    }
+
+    pub fn set(&self) -> Option<&str> {
+        self.metadata.labels.as_ref()?.get(SET_LABEL).map(String::as_str)
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.spec.upgrade.as_ref().is_some_and(|upgrade| upgrade.remediation.is_some())
+    }
+}
