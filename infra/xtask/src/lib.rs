@@ -1,6 +1,6 @@
 //! The pinned programs that the tests, the demo and the linters need, fetched into a cache folder on first use.
 //!
-//! This crate has no dependencies, so that `cargo xtask` starts at once.
+//! The library has no dependencies, since the unit tests of other crates use it.
 
 use std::{
     env,
@@ -10,6 +10,8 @@ use std::{
     process::Command,
 };
 
+pub mod mutations;
+pub mod needs;
 pub mod tofu;
 
 /// A set of programs that are installed together.
@@ -24,16 +26,22 @@ enum Source {
     PyPi,
 }
 
+const KUBECTL: &str = "kubernetes-client==1.34.3";
+const HELM: &str = "kubernetes-helm==4.2.0";
+const CRANE: &str = "crane==0.21.6";
+
 pub const KUBERNETES: Tool = Tool {
     name: "kubernetes",
     source: Source::CondaForge,
-    pins: &[
-        "kubernetes-server==1.34.3",
-        "kubernetes-client==1.34.3",
-        "etcd==3.4.16",
-        "kubernetes-helm==4.2.0",
-        "crane==0.21.6",
-    ],
+    pins: &["kubernetes-server==1.34.3", KUBECTL, "etcd==3.4.16", HELM, CRANE],
+};
+/// [`KUBERNETES`] without the control plane, for unit tests.
+pub const CLIENTS: Tool = Tool { name: "clients", source: Source::CondaForge, pins: &[KUBECTL, HELM, CRANE] };
+/// The common programs that tests run and that a small system may lack.
+pub const UTILITIES: Tool = Tool {
+    name: "utilities",
+    source: Source::CondaForge,
+    pins: &["git==2.56.0", "openssl==3.6.5", "bash==5.2.37", "tar==1.35", "gzip==1.14"],
 };
 pub const TOFU: Tool =
     Tool { name: "tofu", source: Source::CondaForge, pins: &["opentofu==1.11.5", "terraform-provider-aws==6.46.0"] };
@@ -86,7 +94,7 @@ impl Tool {
                 run(Command::new(folder.join("bin/python")).args(["-m", "pip", "install", "--quiet"]).args(self.pins))
             }
             Source::CondaForge => {
-                if let Some(client) = ["micromamba", "conda"].into_iter().find(|client| is_on_path(client)) {
+                if let Some(client) = ["micromamba", "conda"].into_iter().find(|client| on_path(client).is_some()) {
                     let create =
                         ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
                     run(Command::new(client).args(create).arg(folder).args(self.pins))
@@ -110,6 +118,11 @@ pub fn cache() -> io::Result<PathBuf> {
 /// `PODLESS_UPSTREAM`: a folder with the original projects' CRDs and samples.
 pub fn upstream() -> Option<PathBuf> {
     env::var_os("PODLESS_UPSTREAM").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+/// `PODLESS_RELEASED`: the last release's `podless`, with that build's functions beside it.
+pub fn released() -> Option<PathBuf> {
+    env::var_os("PODLESS_RELEASED").filter(|program| !program.is_empty()).map(PathBuf::from)
 }
 
 /// The root of the checkout. It is found at run time, since several checkouts may share one build cache.
@@ -145,8 +158,8 @@ pub fn run(command: &mut Command) -> io::Result<()> {
     }
 }
 
-fn is_on_path(program: &str) -> bool {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
+fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 /// Unlike the standard library's hashes, this stays the same from one Rust release to the next.

@@ -5,29 +5,32 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use xtask::{EMULATOR, KUBERNETES, LINTERS, SAM, TOFU, WEB_LINTERS, run, tofu, workspace};
+use xtask::{LINTERS, TOFU, WEB_LINTERS, run, tofu, workspace};
 
+mod build;
 mod dist;
-mod lanes;
+mod features;
 mod mutate;
+mod test;
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo [RECONCILER] [--keep]  Deploy to an AWS emulator and watch a rollout, another reconciler, or `terraform`
-  test [ARGUMENT]...          Run the tests; the arguments go to `cargo test`
-  test --full                 Also the repeats, every crash point, more seeds and a chaos run
+  test [FILTER]...            Run the tests, or those whose names contain a filter; `test --help` has the options
+  test --unit [FILTER]...     Only the tests that need no server
+  test --full [FILTER]...     Also the repeats, every crash point, more seeds and a chaos run
   mutate                      Take out five safeguards in turn, and check that the tests notice
   bench [PART]...             Measure a release build against its baselines, and print JSON
   dist                        Build the release zips and the archive, into dist/
-  lint                        Check the templates, the Terraform modules and the scripts
+  lint                        Check the templates, the Terraform modules, the scripts and Cargo's features
   generate                    Rewrite the templates, Terraform's variables, infra/crds/ and infra/rbac/";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let result = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", rest)) => demo(rest),
-        Some(("test", rest)) => test(rest),
+        Some(("test", rest)) => test::run(rest),
         Some(("mutate", [])) => mutate::run_all(),
         Some(("bench", rest)) => bench(rest),
         Some(("dist", [])) => dist::dist(),
@@ -52,30 +55,20 @@ fn main() -> ExitCode {
 }
 
 fn demo(arguments: &[String]) -> io::Result<()> {
-    prepare()?;
+    build::programs_and("demo")?;
     Err(Command::new(built("demo")?).args(arguments).exec())
 }
 
 fn bench(arguments: &[String]) -> io::Result<()> {
-    prepare()?;
+    build::program("bench")?;
     let mut bench = Command::new(built("bench")?);
     // Asking for help, or a mistyped part, should not wait for a release build.
     if arguments.iter().any(|argument| argument == "--help" || argument == "-h") {
         return Err(bench.arg("--help").exec());
     }
     run(Command::new(built("bench")?).arg("--check").args(arguments))?;
-    Err(bench.env("PODLESS_PROGRAMS", dist::for_benchmark()?).args(arguments).exec())
-}
-
-fn test(arguments: &[String]) -> io::Result<()> {
-    prepare()?;
-    let (full, arguments) =
-        arguments.strip_prefix(&["--full".to_owned()]).map_or((false, arguments), |rest| (true, rest));
-    let result = if arguments.is_empty() { lanes::run_all(full) } else { lanes::run_some(arguments, full) };
-    if xtask::upstream().is_none() {
-        eprintln!("PODLESS_UPSTREAM is not set, so the tests that need the original projects' files did not run.");
-    }
-    result
+    let programs = build::while_fetching(build::TEST_BED, dist::for_benchmark)?;
+    Err(bench.env("PODLESS_PROGRAMS", programs).args(arguments).exec())
 }
 
 fn lint() -> io::Result<()> {
@@ -90,6 +83,7 @@ fn lint() -> io::Result<()> {
     ] {
         run(Command::new(bin.join(linter)).args(options).args(files).current_dir(&root))?;
     }
+    features::check()?;
     lint_console()?;
     lint_terraform()
 }
@@ -129,16 +123,8 @@ fn lint_terraform() -> io::Result<()> {
 }
 
 fn generate() -> io::Result<()> {
-    run(cargo().args(["build", "--workspace", "--bin", "podless"]))?;
+    build::program("podless")?;
     run(Command::new(built("podless")?).arg("generate").arg(workspace()?.join("infra")))
-}
-
-/// Fetches the programs while the code builds.
-fn prepare() -> io::Result<()> {
-    let fetch = std::thread::spawn(|| [KUBERNETES, EMULATOR, SAM].iter().try_for_each(|tool| tool.bin().map(drop)));
-    // Always the whole workspace: a narrower choice would enable other features, and build the dependencies again.
-    let build = run(cargo().args(["build", "--workspace", "--bins"]));
-    build.and(fetch.join().unwrap_or_else(|_| Err(io::Error::other("fetching the programs panicked"))))
 }
 
 fn cargo() -> Command {

@@ -1,0 +1,58 @@
+//! What some tests need that cannot be fetched. A test's name says what it needs, so that it can be left out.
+
+use std::path::PathBuf;
+
+use crate::{on_path, released, upstream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// The test's name ends in `_in_a_browser`.
+    Browser,
+    /// The test's name ends in `_upstream`, or it is in a module `original_crds`.
+    Upstream,
+    /// The test's name ends in `_from_the_last_release`.
+    Released,
+}
+
+impl Need {
+    pub const ALL: [Self; 3] = [Self::Browser, Self::Upstream, Self::Released];
+
+    /// Whether the test of this full name has the need.
+    pub fn applies_to(self, test: &str) -> bool {
+        match self {
+            Self::Browser => test.ends_with("_in_a_browser"),
+            Self::Upstream => test.ends_with("_upstream") || test.contains("original_crds::"),
+            Self::Released => test.ends_with("_from_the_last_release"),
+        }
+    }
+
+    pub fn is_met(self) -> bool {
+        match self {
+            Self::Browser => browser().is_some(),
+            Self::Upstream => upstream().is_some(),
+            Self::Released => released().is_some(),
+        }
+    }
+
+    /// What is wrong if the need is not met.
+    pub fn lack(self) -> &'static str {
+        match self {
+            Self::Browser => {
+                "chromium or chromedriver is not on PATH (on Debian, install chromium and chromium-driver)"
+            }
+            Self::Upstream => "PODLESS_UPSTREAM does not name a folder with the original projects' files",
+            Self::Released => "PODLESS_RELEASED does not name the last release's podless",
+        }
+    }
+}
+
+pub struct Browser {
+    pub chromium: PathBuf,
+    pub driver: PathBuf,
+}
+
+/// conda-forge has no Chromium, so it has to be on `PATH`.
+pub fn browser() -> Option<Browser> {
+    let chromium = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(on_path)?;
+    Some(Browser { chromium, driver: on_path("chromedriver")? })
+}
