@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use crate::daemon;
 
 pub(crate) fn isolated(program: impl AsRef<OsStr>) -> Result<Command> {
-    let mut path = vec![xtask::KUBERNETES.bin()?];
+    let mut path = vec![xtask::KUBERNETES.bin()?, xtask::UTILITIES.bin()?];
     path.extend(["/usr/bin", "/bin"].map(PathBuf::from));
     let mut command = Command::new(program);
     command.env_clear().env("PATH", std::env::join_paths(path)?).env("AWS_EC2_METADATA_DISABLED", "true");

@@ -7,6 +7,7 @@ mod chart;
 pub mod charts;
 mod command;
 mod control_plane;
+pub mod crashes;
 mod daemon;
 pub mod eks;
 mod embedded;

@@ -121,4 +121,13 @@ mod tests {
         }
         assert!(found > 20, "only {found} were found");
     }
+
+    #[test]
+    fn the_manual_shows_the_example_reconciler_that_is_tested() {
+        let read = |path: &str| std::fs::read_to_string(format!("../../{path}")).unwrap();
+        let manual = read("docs/internals/write-a-reconciler.md");
+        for file in ["lib.rs", "bin/quotas-function.rs", "bin/podless-quotas.rs"] {
+            assert!(manual.contains(&read(&format!("tests/example/src/{file}"))), "{file} differs");
+        }
+    }
 }

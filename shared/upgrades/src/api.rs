@@ -104,3 +104,39 @@ pub struct Condition {
     pub last_probe_time: Option<Time>,
     pub last_transition_time: Option<Time>,
 }
+
+#[cfg(test)]
+mod tests {
+    use podless_core::{Reconciler, util::yaml};
+    use serde_json::{Value, json};
+
+    use crate::Upgrades;
+
+    /// What a schema accepts, without its prose. Ours also lets an optional field be null.
+    fn rules(schema: &Value) -> Value {
+        let mut required: Vec<_> =
+            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        required.sort_unstable();
+        let fields =
+            schema["properties"].as_object().into_iter().flatten().map(|(name, field)| (name.clone(), rules(field)));
+        let scalar = [&schema["type"], &schema["format"], &schema["enum"]];
+        json!([
+            scalar,
+            schema["minimum"].as_f64(),
+            required,
+            Value::Object(fields.collect()),
+            schema.get("items").map(rules)
+        ])
+    }
+
+    #[test]
+    fn our_one_crd_has_the_rules_of_the_one_upstream() {
+        let [ours] = &*Upgrades::default().crds() else { panic!("ClusterVersion's CRD is not ours to install") };
+        let file = xtask::upstream().unwrap().join("upgrades/crds/upgrade.managed.openshift.io_upgradeconfigs.yaml");
+        let theirs: Value = yaml::parse(&std::fs::read_to_string(file).unwrap()).unwrap();
+        for part in ["spec", "status"] {
+            let of = |crd: &Value| rules(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part]);
+            assert_eq!(of(&json!(ours)), of(&theirs), "{part}");
+        }
+    }
+}

@@ -9,6 +9,7 @@ use fantoccini::{
 };
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
+use xtask::needs::{self, Need};
 
 use crate::{Daemon, command::isolated, daemon::free_port, eventually, scratch};
 
@@ -32,25 +33,21 @@ pub struct Browser {
     _driver: Daemon,
 }
 
-fn on_path(names: &[&str]) -> Result<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut programs = names.iter().flat_map(|name| env::split_paths(&path).map(move |folder| folder.join(name)));
-    programs.find(|program| program.is_file()).with_context(|| {
-        format!("{} is not on PATH; on Debian, install the packages chromium and chromium-driver", names[0])
-    })
-}
-
 impl Browser {
     pub async fn start() -> Result<Self> {
-        let (port, binary) = (free_port()?, on_path(&["chromium", "chromium-browser", "google-chrome"])?);
-        let driver = Daemon::start("driver", isolated(on_path(&["chromedriver"])?)?.arg(format!("--port={port}")))?;
+        // A test's thread has the test's name. Only the benchmark starts a browser on the main thread.
+        let thread = std::thread::current();
+        let can_be_left_out = thread.name().is_some_and(|name| name == "main" || Need::Browser.applies_to(name));
+        ensure!(can_be_left_out, "end the test's name in _in_a_browser, so that it is left out where there is none");
+        let (port, programs) = (free_port()?, needs::browser().context(Need::Browser.lack())?);
+        let driver = Daemon::start("driver", isolated(programs.driver)?.arg(format!("--port={port}")))?;
         let mut flags = Vec::from(FLAGS.map(String::from));
         flags.push(format!("--user-data-dir={}", scratch("browser")?.display()));
         // Chromium does not start as root with its sandbox.
         flags.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
         let listens = || async { Ok(tokio::net::TcpStream::connect(("127.0.0.1", port)).await?) };
         driver.wait_for("chromedriver listens", listens).await?;
-        let options = [("goog:chromeOptions".to_owned(), json!({"binary": binary, "args": flags}))];
+        let options = [("goog:chromeOptions".to_owned(), json!({"binary": programs.chromium, "args": flags}))];
         let mut builder = ClientBuilder::new(HttpConnector::new());
         let client =
             builder.capabilities(options.into_iter().collect()).connect(&format!("http://127.0.0.1:{port}")).await;

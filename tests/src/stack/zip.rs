@@ -3,14 +3,12 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Context, Result};
 
-use crate::{
-    command::{built, isolated},
-    scratch,
-};
+use crate::{command::built, scratch};
 
 /// Puts each zip that the template names into `dist`. With `PODLESS_DIST`, they are the ones in that folder.
 ///
@@ -39,9 +37,9 @@ fn function(name: &str, binary: &Path) -> Result<PathBuf> {
     let lock = fs::File::create(binary.with_extension("lock"))?;
     lock.lock()?;
     if !zip.exists() || fs::read_to_string(&stamp).ok().as_ref() != Some(&sources) {
-        // Symbols are half of a debug binary.
+        // Symbols are half of a debug binary. `strip` comes with the C compiler's linker.
         let stripped = scratch("zip")?.join("bootstrap");
-        xtask::run(isolated("strip")?.arg("-o").arg(&stripped).arg(binary))?;
+        xtask::run(Command::new("strip").arg("-o").arg(&stripped).arg(binary))?;
         let partial = tempfile::NamedTempFile::new_in(zip.parent().context("the binary is in no folder")?)?;
         xtask::zip_function(name, &stripped, partial.path())?;
         partial.persist(&zip)?;

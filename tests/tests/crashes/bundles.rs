@@ -7,17 +7,16 @@ use podless_core::{Cluster, Key};
 use podless_packages::Packages;
 use podless_testbed::{
     ControlPlane, Crds, Result, Run,
+    crashes::{self, Rig, Story, Wish},
     packages::{SYSTEM, Site, public_key},
     podless,
 };
 use serde_json::{Value, json};
 
-use crate::{Rig, Story, Wish};
-
 #[tokio::test]
 #[ignore = "runs with --full"]
 async fn bundles() -> Result<()> {
-    let plane = crate::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
+    let plane = crashes::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
     let site = Site::new(plane, "c", &[]).await?;
     // A repository's latest bundle never goes back, so each spec has a repository of its own.
     for spec in 1..=3 {
@@ -25,7 +24,7 @@ async fn bundles() -> Result<()> {
         let target = [format!("--registry={}/charts", site.registry.host), format!("--repository=bundles{spec}")];
         podless()?.args(["bundle", "push", "-"]).args(target).feed(&bundle).await?;
     }
-    crate::test::<Follower>("bundles", Box::leak(Box::new(site))).await
+    crashes::test::<Follower>("bundles", Box::leak(Box::new(site))).await
 }
 
 /// All runs use the one site, since each ends by deleting what it made.

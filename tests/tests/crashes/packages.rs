@@ -10,18 +10,17 @@ use podless_packages::Packages;
 use podless_sets::package::State;
 use podless_testbed::{
     Chart, ControlPlane, Crds, Result,
+    crashes::{self, Rig, Story, Wish},
     packages::{Site, public_key},
 };
 use serde_json::{Value, json};
 
-use crate::{Rig, Story, Wish};
-
 #[tokio::test]
 async fn packages() -> Result<()> {
-    let plane = crate::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
+    let plane = crashes::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
     let charts =
         [Chart::new("web", "2.0.0").needs("db"), Chart::new("web", "1.0.0").needs("db"), Chart::new("db", "1.0.0")];
-    crate::test::<Shop>("packages", Box::leak(Box::new(Site::new(plane, "c", &charts).await?))).await
+    crashes::test::<Shop>("packages", Box::leak(Box::new(Site::new(plane, "c", &charts).await?))).await
 }
 
 /// All runs use the one site, since each ends by deleting what it made.

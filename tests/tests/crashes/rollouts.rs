@@ -13,21 +13,21 @@ use podless_rollouts::{
     stored::State,
 };
 use podless_sets::{package::Package, stored_address};
-use podless_testbed::{Chart, ControlPlane, Crds, Result};
+use podless_testbed::{
+    Chart, ControlPlane, Crds, Result,
+    crashes::{self, Rig, Story, Wish},
+};
 use serde_json::{Value, json};
-
-use crate::{Rig, Story, Wish};
 
 const NAMESPACE: &str = "shop";
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_rollout_that_is_killed_at_any_write_ends_as_a_clean_one_does() -> Result<()> {
-    let plane = crate::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
+    let plane = crashes::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
     for namespace in [NAMESPACE, "eksa-packages-c"] {
         plane.create_namespace(namespace).await?;
     }
-    crate::test::<Platform>("rollouts", plane).await
+    crashes::test::<Platform>("rollouts", plane).await
 }
 
 /// All runs use the one cluster, since each ends by pruning what it made.

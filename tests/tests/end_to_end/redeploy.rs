@@ -1,6 +1,6 @@
 //! A stack that is replaced, or brought up from the last release, carries on.
 
-use std::{path::PathBuf, process::Command};
+use std::process::Command;
 
 use anyhow::Context;
 use podless_testbed::{Chart, ControlPlane, Result, Run, Stack, eventually, fleet::Fleet, packages::Site};
@@ -61,10 +61,8 @@ async fn a_stack_that_is_deployed_again_on_its_old_table_or_a_restored_one_has_e
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn the_last_releases_stack_is_updated_in_place() -> Result<()> {
-    let released = std::env::var_os("PODLESS_RELEASED").map(PathBuf::from);
-    let released =
-        released.context("set PODLESS_RELEASED to the last release's podless; see docs/internals/testing.md")?;
+async fn a_stack_is_updated_in_place_from_the_last_release() -> Result<()> {
+    let released = xtask::released().context(xtask::needs::Need::Released.lack())?;
     let (stack, plane) = tokio::try_join!(Stack::deploy_built(&released, Stack::QUICK), ControlPlane::start(&[]))?;
     let old = async |line: &str| {
         let mut command = Command::new(&released);

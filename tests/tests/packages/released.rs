@@ -8,10 +8,8 @@ use serde_json::json;
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn the_last_releases_packages_carry_on_with_no_new_revision() -> Result<()> {
-    let released = std::env::var_os("PODLESS_RELEASED");
-    let released =
-        released.context("set PODLESS_RELEASED to the last release's podless; see docs/internals/testing.md")?;
+async fn packages_carry_on_with_no_new_revision_from_the_last_release() -> Result<()> {
+    let released = xtask::released().context(xtask::needs::Need::Released.lack())?;
     let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
     let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: '{{ .Release.Name }}'},\n\
                spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: none}]}}}}";

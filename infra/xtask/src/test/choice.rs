@@ -50,5 +50,9 @@ fn list(program: &TestProgram, options: &Options, flags: &[&str]) -> io::Result<
     if !output.status.success() {
         return Err(io::Error::other(format!("listing the tests of {} ended with {}", program.name, output.status)));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| line.strip_suffix(": test")).map(Into::into).collect())
+    Ok(String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+        .map(Into::into)
+        .collect())
 }

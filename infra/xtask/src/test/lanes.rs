@@ -44,7 +44,11 @@ pub fn run(choices: &[Choice], options: &Options) -> io::Result<Vec<Outcome>> {
         .partition(|choice| choice.program.name == "end_to_end");
     let waiting = waiting.into_iter().flat_map(|choice| groups(choice, options)).collect();
     let linters = if options.lint { linters()? } else { Vec::new() };
-    drain([whole_programs(computing, options), Queue { jobs: waiting, lanes: WAITING_LANES }, Queue { jobs: linters, lanes: 1 }])
+    drain([
+        whole_programs(computing, options),
+        Queue { jobs: waiting, lanes: WAITING_LANES },
+        Queue { jobs: linters, lanes: 1 },
+    ])
 }
 
 fn groups(choice: &Choice, options: &Options) -> Vec<Job> {

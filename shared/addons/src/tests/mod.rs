@@ -33,7 +33,7 @@ fn client() -> Client {
 }
 
 fn tool(name: &str) -> PathBuf {
-    xtask::KUBERNETES.bin().unwrap().join(name)
+    xtask::CLIENTS.bin().unwrap().join(name)
 }
 
 fn archive(name: &str, version: &str) -> Vec<u8> {

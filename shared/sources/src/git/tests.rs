@@ -10,7 +10,8 @@ use super::{Checkout, Objects, pack::PackError};
 /// Runs a script in the folder, with none of the user's own Git config.
 fn sh(folder: &Path, script: &str) -> Vec<u8> {
     let mut shell = Command::new("sh");
-    shell.args(["-ec", script]).current_dir(folder).env_clear().env("PATH", "/usr/bin:/bin");
+    let path = format!("{}:/usr/bin:/bin", xtask::UTILITIES.bin().unwrap().display());
+    shell.args(["-ec", script]).current_dir(folder).env_clear().env("PATH", path);
     let output = shell.env("GIT_CONFIG_NOSYSTEM", "1").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout

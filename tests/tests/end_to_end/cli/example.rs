@@ -5,16 +5,6 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use podless_testbed::{ControlPlane, Daemon, Result, Run, Stack, eventually, program, scratch};
 
-#[test]
-fn the_manual_shows_the_code_that_is_tested() -> Result<()> {
-    let read = |path: &str| std::fs::read_to_string(xtask::workspace()?.join(path));
-    let manual = read("docs/internals/write-a-reconciler.md")?;
-    for file in ["lib.rs", "bin/quotas-function.rs", "bin/podless-quotas.rs"] {
-        assert!(manual.contains(&read(&format!("tests/example/src/{file}"))?), "{file} differs");
-    }
-    Ok(())
-}
-
 pub async fn runs_embedded(plane: &ControlPlane) -> Result<()> {
     let (kubeconfig, mut run) = (prepare(plane).await?, program("podless-quotas")?);
     run.args(["run", "--cluster=dev", "--only=quotas", "--set=QUOTA_PODS=7", "--state"]).arg(scratch("state")?);

@@ -15,14 +15,14 @@ const FAILURE: &str = "<img src=x onerror=alert(1)> the host is missing";
 const SUBMIT: &str = "dialog button[type=submit]";
 
 #[tokio::test]
-async fn a_person_approves_sees_a_halt_finds_its_cause_and_undoes_it() -> Result<()> {
+async fn a_person_approves_sees_a_halt_finds_its_cause_and_undoes_it_in_a_browser() -> Result<()> {
     let _turn = turn().await;
     Box::pin(follow_a_rollout(None)).await
 }
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn the_same_on_the_stack() -> Result<()> {
+async fn a_person_follows_a_rollout_on_the_stack_in_a_browser() -> Result<()> {
     let (_turn, stack) =
         (turn().await, Stack::deploy(&[Stack::QUICK, &[("RolloutCheckInterval", "1s")]].concat()).await?);
     Box::pin(follow_a_rollout(Some(&stack))).await

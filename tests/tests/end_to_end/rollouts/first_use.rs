@@ -142,7 +142,6 @@ async fn three_mistakes_are_reported_with_their_lines_and_nothing_is_stored() ->
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_cluster_is_done_only_once_the_charts_tests_pass() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     let plane = fleet.add("dev", "").await?;

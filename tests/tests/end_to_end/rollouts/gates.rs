@@ -10,7 +10,6 @@ const DEPLOYMENT: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {nam
     template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: none}]}}}}";
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     fleet.put(&web("1.0.0").file("templates/deployment.yaml", DEPLOYMENT))?;
@@ -37,7 +36,6 @@ async fn a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()>
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn an_add_on_that_has_failed_a_soak_is_looked_at_again_after_an_undo_or_a_skip() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     fleet.put(&web("1.0.0").file("templates/deployment.yaml", DEPLOYMENT))?;
@@ -71,7 +69,6 @@ async fn an_add_on_that_has_failed_a_soak_is_looked_at_again_after_an_undo_or_a_
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_missing_alarm_holds_the_rollout_and_one_that_fires_stops_it() -> Result<()> {
     let _turn = turn().await;
     let (fleet, aws) = tokio::try_join!(dev_and_prod(None), Emulator::start())?;

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::{dev_and_prod, file, turn, web};
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn only_prune_uninstalls_and_it_takes_dependants_first() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     fleet.put(&Chart::new("db", "1.0.0"))?;
@@ -116,7 +115,6 @@ async fn a_hand_written_edited_or_deleted_package_changes_no_release() -> Result
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_foreign_release_needs_adopt_and_a_forgotten_set_keeps_running() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     let plane = fleet.add("dev", "").await?;

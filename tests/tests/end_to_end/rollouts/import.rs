@@ -73,7 +73,6 @@ async fn adopt(fleet: &Fleet<'_>, file: &str, releases: &[&str]) -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn releases_of_plain_helm_are_adopted_as_they_are() -> Result<()> {
     let (_turn, (fleet, registry, _)) = (turn().await, fleet().await?);
     let chart = format!("oci://{}/charts/web", registry.host);
@@ -197,7 +196,6 @@ async fn install_as_flux(fleet: &Fleet<'_>, cluster: &str, version: &str, replic
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn helm_releases_of_flux_are_adopted_as_they_are() -> Result<()> {
     let (_turn, (fleet, registry, digests)) = (turn().await, fleet().await?);
     let (home, web) = (format!("flux-{}", fleet.namespace), format!("{}-web", fleet.namespace));

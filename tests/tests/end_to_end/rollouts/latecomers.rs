@@ -7,7 +7,6 @@ use serde_json::json;
 use super::{TWO_WAVES, dev_and_prod, file, turn};
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_cluster_that_joins_during_a_halt_gets_the_last_good_rollout() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, dev_and_prod(None).await?);
     fleet.add_again("dev", "--label env=dev --var size=1").await?;
@@ -28,7 +27,6 @@ async fn a_cluster_that_joins_during_a_halt_gets_the_last_good_rollout() -> Resu
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn an_unreachable_cluster_holds_its_wave_or_is_passed_over_and_catches_up() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     let (_engine, away) = (fleet.run(&[]).await?, fleet.plane("prod")?);
@@ -54,7 +52,6 @@ async fn an_unreachable_cluster_holds_its_wave_or_is_passed_over_and_catches_up(
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_rebuilt_cluster_is_a_latecomer_and_a_second_name_is_refused() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, dev_and_prod(None).await?);
     let file = file("{id: '${cluster.name}'}", "");

@@ -47,7 +47,6 @@ async fn dev_and_prod(stack: Option<&Stack>) -> Result<Fleet<'_>> {
 
 /// The emulator enforces each function's role, and `packages` reaches each cluster with only its own.
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn rollouts_are_planned_approved_and_rolled_back_on_the_stack() -> Result<()> {
     let (_turn, stack) =
         (turn().await, Stack::deploy(&[Stack::QUICK, &[("RolloutCheckInterval", "1s")]].concat()).await?);

@@ -185,7 +185,6 @@ async fn after_random_edits_a_plan_names_exactly_what_apply_changes() -> Result<
 
 /// Two API servers stand for the thirty, which a plan allows since it claims no cluster.
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn thirty_like_clusters_share_one_diff_and_an_unreachable_one_is_unknown() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     for (number, name) in (0..28).zip(["dev", "prod"].into_iter().cycle()) {
@@ -216,7 +215,6 @@ async fn thirty_like_clusters_share_one_diff_and_an_unreachable_one_is_unknown()
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_plan_for_an_adopted_release_hides_its_old_secrets_and_passes_what_apply_prepares() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     let plane = fleet.add("dev", "").await?;
@@ -252,7 +250,6 @@ async fn a_plan_for_an_adopted_release_hides_its_old_secrets_and_passes_what_app
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_plan_fails_for_what_no_dependency_could_mend() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     fleet.add("dev", "").await?;

@@ -138,7 +138,6 @@ async fn follows_git(fleet: &Fleet<'_>, secret: &str) -> Result<GitServer> {
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_sync_takes_new_variables_and_leaves_a_halt_a_skip_a_pause_and_a_rollback_alone() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     fleet.add("dev", "--var size=1").await?;
@@ -248,7 +247,6 @@ async fn a_token_goes_to_no_other_origin_and_a_url_holds_none() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn a_repository_past_the_limit_is_refused_and_not_fetched_again() -> Result<()> {
     let fleet = empty_fleet()?;
     let git = repository(&fleet, "{}").await?;

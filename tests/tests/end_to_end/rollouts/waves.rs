@@ -77,7 +77,6 @@ pub async fn a_bad_version_is_rolled_back(stack: Option<&Stack>) -> Result<Fleet
 }
 
 #[tokio::test]
-#[ignore = "runs with --full"]
 async fn only_a_fix_ends_a_halt_and_an_old_approval_does_not_count() -> Result<()> {
     let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
     let waves = TWO_WAVES.replace("{name: prod}", "{name: prod, approve: true}");

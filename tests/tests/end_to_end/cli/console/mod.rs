@@ -30,5 +30,6 @@ async fn comes_to_show(console: &Console, path: &str, status: u16, texts: &[&str
 /// With the table `rows` under another name, every read fails.
 async fn rename_table(fleet: &Simulated, from: &str, to: &str) -> Result<()> {
     let script = format!("import sqlite3; sqlite3.connect('podless.db').execute('ALTER TABLE {from} RENAME TO {to}')");
-    shell(&format!("python3 -c \"{script}\""))?.current_dir(&fleet.state).read().await.map(drop)
+    let python = xtask::EMULATOR.bin()?.join("python");
+    shell(&format!("'{}' -c \"{script}\"", python.display()))?.current_dir(&fleet.state).read().await.map(drop)
 }

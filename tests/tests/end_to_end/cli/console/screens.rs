@@ -15,7 +15,7 @@ use super::rename_table;
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn every_screen_fits_a_wide_and_a_narrow_window() -> Result<()> {
+async fn every_screen_fits_a_wide_and_a_narrow_window_in_a_browser() -> Result<()> {
     let browser = Browser::start().await?;
     for clusters in [3, 300] {
         let fleet = Simulated::halted(clusters, 11).await?;
@@ -46,7 +46,7 @@ async fn every_screen_fits_a_wide_and_a_narrow_window() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn it_works_by_keyboard_and_an_update_disturbs_nothing() -> Result<()> {
+async fn it_works_by_keyboard_and_an_update_disturbs_nothing_in_a_browser() -> Result<()> {
     let (browser, fleet) = tokio::try_join!(Browser::start(), Simulated::halted(30, 20))?;
     let console = fleet.console().await?;
     browser.open(&console.address).await?;

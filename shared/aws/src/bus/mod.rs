@@ -122,3 +122,6 @@ impl Waker for BusWaker {
         self.timers()?.redeliver(message, delay).await
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 mod aggregated;
 mod backends;
+mod crashes;
 mod crowd;
 mod deletion;
 mod lifecycle;

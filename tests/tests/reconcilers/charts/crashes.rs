@@ -7,14 +7,14 @@ use podless_core::Key;
 use podless_testbed::{
     ControlPlane, Crds, Proxy, Result,
     charts::{Group, Museum},
+    crashes::{self, Rig, Story, Wish},
 };
 use serde_json::{Value, json};
 
-use crate::{Rig, Story, Wish};
-
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn charts() -> Result<()> {
-    crate::test::<Shelf>("charts", crate::leak(ControlPlane::start(&[Crds::Ours("charts")]).await?)).await
+    crashes::test::<Shelf>("charts", crashes::leak(ControlPlane::start(&[Crds::Ours("charts")]).await?)).await
 }
 
 struct Shelf {

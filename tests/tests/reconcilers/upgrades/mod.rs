@@ -7,9 +7,9 @@ use podless_core::{Key, store::Record, util::delay};
 use podless_testbed::{ControlPlane, Result, Stepped, Stepper, upgrades::Site};
 use podless_upgrades::{Answer, Memo, OBJECT_NAME, Outcome, Upgrades, api::UpgradeConfig, refresh_request};
 
+mod crashes;
 mod objects;
 mod originals;
-mod outbound;
 mod provider;
 mod safeguards;
 mod schedule;

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
+use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, write::GzEncoder};
 use podless_aws::ingest::{Batch, BatchError, Delivery, UNPACKED_LIMIT};
-use podless_testbed::Result;
 use serde_json::json;
 
 const GROUP: &str = "/aws/eks/prod/cluster";

@@ -7,8 +7,9 @@ use podless_core::{
     Id, Key, Message, Ports, async_trait,
     ports::{Address, PortError, Row, Store, Waker},
 };
-use podless_testbed::{Call, Fault};
 use tokio::sync::Notify;
+
+use crate::{Call, Fault};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {

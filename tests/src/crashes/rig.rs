@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use podless_core::{
     Message, Ports, Reconciler, Settings,
@@ -14,13 +14,13 @@ use podless_core::{
     store::{Record, Table},
     util::delay,
 };
-use podless_testbed::{ControlPlane, Proxy, Result, Stepper};
 use serde_json::{Value, json};
 
-use crate::{
+use super::{
     Story, Wish,
     trap::{Trap, Trapped},
 };
+use crate::{ControlPlane, Proxy, Stepper};
 
 const STEP_TIMEOUT: Duration = Duration::from_mins(1);
 /// Only decides how long a failing run takes.
@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 const HORIZON: Duration = Duration::from_mins(30);
 
 pub struct Rig {
-    pub trap: Arc<Trap>,
+    pub(super) trap: Arc<Trap>,
     /// For its clock, its proxy, and its ports, which go past the trap.
     pub stepper: Stepper,
     /// In front of a server other than Kubernetes.

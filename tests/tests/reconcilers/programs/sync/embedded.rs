@@ -19,6 +19,7 @@ async fn plane() -> Result<&'static ControlPlane> {
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn refresh_prints_each_outcome_and_never_overlaps_the_periodic_step() -> Result<()> {
     let plane = plane().await?;
     let site = Site::new(plane, "operator").await?;
@@ -65,6 +66,7 @@ async fn refresh_prints_each_outcome_and_never_overlaps_the_periodic_step() -> R
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn charts_are_counted_and_purged() -> Result<()> {
     let (plane, museum) = (plane().await?, Museum::start().await);
     let url = format!("--set=CHARTS_URL={}", museum.url());

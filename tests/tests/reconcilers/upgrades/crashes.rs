@@ -2,15 +2,18 @@
 
 use anyhow::ensure;
 use podless_core::Key;
-use podless_testbed::{ControlPlane, Crds, Result, upgrades::Site};
+use podless_testbed::{
+    ControlPlane, Crds, Result,
+    crashes::{self, Rig, Story, Wish},
+    upgrades::Site,
+};
 use podless_upgrades::Upgrades;
 use serde_json::{Value, json};
 
-use crate::{Rig, Story, Wish};
-
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn upgrades() -> Result<()> {
-    crate::test::<Booking>("upgrades", crate::leak(ControlPlane::start(&[Crds::Ours("upgrades")]).await?)).await
+    crashes::test::<Booking>("upgrades", crashes::leak(ControlPlane::start(&[Crds::Ours("upgrades")]).await?)).await
 }
 
 struct Booking(Site);

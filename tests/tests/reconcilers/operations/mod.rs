@@ -16,6 +16,7 @@ use podless_testbed::{
 };
 use serde_json::{Value, json};
 
+mod crashes;
 mod deployments;
 mod engine;
 mod invalid;

@@ -8,25 +8,26 @@ use kube::ResourceExt;
 use podless_core::{Cluster, Key, Ports, Settings};
 use podless_hive::{Hive, Phase, Request};
 use podless_testbed::{
-    ControlPlane, Result, eventually,
+    ControlPlane, Result,
+    crashes::{self, Rig, Story, Wish},
+    eventually,
     hive::{READY, Subject, shard, store_secrets},
 };
 use serde_json::{Value, json};
-
-use crate::{Rig, Story, Wish};
 
 const SETTINGS: [(&str, &str); 3] =
     [("ARO_ADOPT_BY_HIVE", "true"), ("ARO_INSTALL_VIA_HIVE", "true"), ("HIVE_SHARDS", "1=hive/shards/1")];
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn adoptions() -> Result<()> {
-    crate::test::<Registration<false>>("adoptions", shard(1).await?).await
+    crashes::test::<Registration<false>>("adoptions", shard(1).await?).await
 }
 
 #[tokio::test]
 #[ignore = "runs with --full"]
 async fn installs() -> Result<()> {
-    crate::test::<Registration<true>>("installs", shard(1).await?).await
+    crashes::test::<Registration<true>>("installs", shard(1).await?).await
 }
 
 struct Registration<const INSTALL: bool> {

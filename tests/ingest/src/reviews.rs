@@ -1,21 +1,39 @@
 //! What the ingest function makes of a call, on a state folder and with no cluster.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use anyhow::Result;
+use jiff::Timestamp;
 use podless_aws::ingest::{BODY_LIMIT, Ingest, Ingested, Watched};
 use podless_core::{
-    Message, Ports, Settings,
-    ports::eks::EksCluster,
+    Id, Key, Message, Ports, Settings, async_trait,
+    ports::{PortError, Waker, eks::EksCluster},
     store::{Access, Registration, Webhook},
 };
 use podless_local::StateDir;
-use podless_testbed::{Recorder, Result, scratch};
 use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Keeps what is published.
+#[derive(Default)]
+struct Bus(Mutex<Vec<Message>>);
+
+#[async_trait]
+impl Waker for Bus {
+    async fn publish(&self, messages: &[Message]) -> Result<(), PortError> {
+        self.0.lock().unwrap().extend_from_slice(messages);
+        Ok(())
+    }
+
+    async fn arm(&self, _: &Key, _: &Id, _: Timestamp) -> Result<(), PortError> {
+        unreachable!("the ingest function sets no timer")
+    }
+}
 
 /// The clusters `a` and `b`, with the tokens `for-a` and `for-b`. In EKS they are `Prod_A` and `a`.
-async fn function() -> Result<(Ingest, Arc<Recorder>)> {
-    let sent = Arc::new(Recorder::default());
-    let ports = Ports { waker: sent.clone(), ..StateDir::create(&scratch("state")?)?.ports(None) };
+async fn function(state: &TempDir) -> Result<(Ingest, Arc<Bus>)> {
+    let sent = Arc::new(Bus::default());
+    let ports = Ports { waker: sent.clone(), ..StateDir::create(state.path())?.ports(None) };
     for (name, eks_name) in [("a", "Prod_A"), ("b", "a")] {
         let access = Access::Eks(EksCluster { name: eks_name.into(), ..EksCluster::default() });
         ports.table.register(&Registration::new(name, ["packages".into()].into(), Settings::default(), access)).await?;
@@ -39,7 +57,8 @@ fn review(resource: &str, namespace: &str, name: &str, dry_run: bool) -> String 
 #[tokio::test]
 async fn every_review_is_allowed_and_only_a_right_token_wakes_its_own_cluster() -> Result<()> {
     const PACKAGES: &str = "packages.packages.eks.amazonaws.com";
-    let ((ingest, sent), package) = (function().await?, review(PACKAGES, "ns", "web", false));
+    let state = tempfile::tempdir()?;
+    let ((ingest, sent), package) = (function(&state).await?, review(PACKAGES, "ns", "web", false));
     for (path, body, status, expected) in [
         ("/a/for-a", package.clone(), 200, &["a Package ns/web"][..]),
         ("/b/for-b", package.clone(), 200, &["b Package ns/web"]),
@@ -70,7 +89,7 @@ async fn every_review_is_allowed_and_only_a_right_token_wakes_its_own_cluster() 
         assert_eq!(reply["statusCode"], status, "{path}: {reply}");
         assert!(status != 200 || answer["response"]["allowed"] == true && answer["response"]["uid"] == "u1", "{reply}");
 
-        let messages: Vec<_> = sent.take().into_iter().map(|(message, _)| message).collect();
+        let messages = std::mem::take(&mut *sent.0.lock().unwrap());
         assert!(!format!("{messages:?}{reply}").contains("hunter2"));
         let describe = |message: &Message| match message {
             Message::Change(change) => format!(
@@ -90,7 +109,8 @@ async fn every_review_is_allowed_and_only_a_right_token_wakes_its_own_cluster() 
 
 #[tokio::test]
 async fn an_audit_log_finds_its_cluster_by_the_name_in_eks() -> Result<()> {
-    let (ingest, _) = function().await?;
+    let state = tempfile::tempdir()?;
+    let (ingest, _) = function(&state).await?;
     for (eks_name, expected) in [("Prod_A", Some("a")), ("a", Some("b")), ("b", None)] {
         let delivery = super::batches::delivery_from(&format!("/aws/eks/{eks_name}/cluster"))?;
         match ingest.audit(&delivery).await? {

@@ -15,21 +15,22 @@ use podless_operations::{
 };
 use podless_testbed::{
     ControlPlane, Crds, Result,
+    crashes::{self, Rig, Story, Wish},
     operations::{Site, graph, job},
 };
 use serde_json::{Value, json};
 
-use crate::{Rig, Story, Wish};
-
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn operations() -> Result<()> {
-    crate::test::<Environment>("operations", ControlPlane::shared(&[Crds::Ours("operations")]).await?).await
+    crashes::test::<Environment>("operations", crashes::leak(ControlPlane::start(&[Crds::Ours("operations")]).await?))
+        .await
 }
 
 #[tokio::test]
 #[ignore = "runs with --full"]
 async fn pools() -> Result<()> {
-    crate::test::<Pool>("pools", ControlPlane::shared(&[Crds::Ours("operations")]).await?).await
+    crashes::test::<Pool>("pools", crashes::leak(ControlPlane::start(&[Crds::Ours("operations")]).await?)).await
 }
 
 struct Environment(Site);

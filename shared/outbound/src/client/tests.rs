@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use podless_core::util::guard::Refusal;
-use podless_outbound::{Authorization, Call, Http, HttpError};
-use podless_testbed::Result;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path};
+
+use crate::{Authorization, Call, Http, HttpError};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 

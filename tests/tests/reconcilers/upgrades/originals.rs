@@ -3,10 +3,10 @@
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::PostParams;
-use podless_core::{Reconciler, util::yaml};
+use podless_core::util::yaml;
 use podless_testbed::{ControlPlane, Crds, Result};
-use podless_upgrades::{Outcome::*, Upgrades};
-use serde_json::{Value, json};
+use podless_upgrades::Outcome::*;
+use serde_json::json;
 
 use super::{Bench, wakes_in};
 
@@ -35,32 +35,5 @@ pub async fn samples_work_as_they_come_from_upstream(plane: &ControlPlane) -> Re
     assert!(wakes_in(&bench.sync(Changed).await?, 60));
     let spec = json!(bench.object().await?.spec);
     assert_eq!((&spec["type"], &spec["desired"]["version"]), (&json!("OSD"), &json!("4.17.3")));
-    Ok(())
-}
-
-/// What a schema accepts, without its prose. Ours also lets an optional field be null.
-fn rules(schema: &Value) -> Value {
-    let mut required: Vec<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    required.sort_unstable();
-    let fields =
-        schema["properties"].as_object().into_iter().flatten().map(|(name, field)| (name.clone(), rules(field)));
-    let scalar = [&schema["type"], &schema["format"], &schema["enum"]];
-    json!([
-        scalar,
-        schema["minimum"].as_f64(),
-        required,
-        Value::Object(fields.collect()),
-        schema.get("items").map(rules)
-    ])
-}
-
-#[test]
-fn our_one_crd_has_the_rules_of_the_one_upstream() -> Result<()> {
-    let [ours] = &*Upgrades::default().crds() else { anyhow::bail!("ClusterVersion's CRD is not ours to install") };
-    let theirs: Value = yaml::parse(&original("crds/upgrade.managed.openshift.io_upgradeconfigs.yaml")?)?;
-    for part in ["spec", "status"] {
-        let of = |crd: &Value| rules(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part]);
-        assert_eq!(of(&json!(ours)), of(&theirs), "{part}");
-    }
     Ok(())
 }

@@ -13,6 +13,7 @@ use podless_testbed::{
 use serde_json::{Value, json};
 
 mod applying;
+mod crashes;
 mod failures;
 mod lifecycle;
 mod safeguards;
