@@ -10,6 +10,8 @@ mod schema;
 mod signature;
 mod text;
 mod trust;
+#[cfg(test)]
+mod upstream;
 
 pub use bundle::*;
 pub use canonical::{EXCLUDES, RELOCATABLE, canonical_form};

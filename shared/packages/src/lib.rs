@@ -28,6 +28,8 @@ pub mod settings;
 mod status;
 mod step;
 mod system_secrets;
+#[cfg(test)]
+mod upstream;
 
 use podless_bundles::{CONTROLLER_VERSION, PUBLIC_KEY, PackageBundle, PackageBundleController};
 use podless_helm::{

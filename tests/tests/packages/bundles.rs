@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{Bench, fits, web};
 
-pub fn samples() -> Result<PathBuf> {
+fn samples() -> Result<PathBuf> {
     Ok(Crds::upstream("packages")?.join("samples"))
 }
 

@@ -13,7 +13,6 @@ mod anywhere;
 mod bundles;
 mod calls;
 mod charts;
-mod crds;
 mod dependencies;
 mod fields;
 mod harm;

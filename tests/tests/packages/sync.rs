@@ -6,12 +6,11 @@ use anyhow::Context;
 use kube::api::DeleteParams;
 use podless_bundles::{ControllerState, PackageBundle, PackageBundleController, PrivateKey};
 use podless_core::{Next, util::digest_of};
-use podless_helm::registry::{Access, Address, Registry};
 use podless_testbed::{ControlPlane, Result, packages::SYSTEM};
 use serde_json::{Value, json};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path_regex};
 
-use crate::{Bench, bundles::samples, fits, web};
+use crate::{Bench, fits, web};
 
 const DAILY: Result<Next, String> = Ok(Next::After(Duration::from_hours(24)));
 
@@ -136,17 +135,6 @@ pub async fn the_artifact_is_its_first_layer_as_plain_yaml(plane: &ControlPlane)
         bench.sync().await?;
         expect(&bench, ControllerState::Disconnected, detail).await?;
     }
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_real_artifact_is_pulled_from_upstream() -> Result<()> {
-    let samples = samples()?;
-    let read = |name| std::fs::read(samples.join(name));
-    let server = serving(read("bundle-v1-24-116.oci-manifest.json")?, read("bundle-v1-24-116.yaml")?).await;
-    let address = Address::parse(&server.address().to_string(), "bundles")?;
-    let pulled = Registry::default().pull_first_layer(&address, "v1-24-latest", &Access::default()).await?;
-    assert_eq!(podless_bundles::parse(&pulled)?.spec.packages.len(), 11);
     Ok(())
 }
 

@@ -13,6 +13,8 @@ use crate::{
     matcher::{Matcher, MatcherError, NO_NAMESPACE, PatchTarget},
 };
 
+#[cfg(test)]
+mod kustomize;
 mod merge;
 mod operations;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use podless_operations::api::{CacheSpec, OperationSpec, RequirementPhase, RequirementSpec};
 use podless_testbed::{
-    ControlPlane, Crds, Embedded, Result, Run,
+    ControlPlane, Crds, Embedded, Result,
     charts::{Group, Museum},
     eventually, operations, upgrades,
 };

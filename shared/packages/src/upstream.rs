@@ -1,9 +1,11 @@
-use anyhow::Context;
+//! Our CRDs beside those of EKS Anywhere.
+
+use anyhow::{Context, Result};
 use podless_bundles::PackageBundle;
 use podless_core::{Reconciler, util::yaml};
-use podless_packages::Packages;
-use podless_testbed::{Crds, Result};
 use serde_json::Value;
+
+use crate::Packages;
 
 /// Every field's path and type, with its default and its allowed values.
 fn fields(schema: &Value, path: &str, found: &mut Vec<String>) {
@@ -22,7 +24,7 @@ fn fields(schema: &Value, path: &str, found: &mut Vec<String>) {
 
 #[test]
 fn our_crds_have_every_field_of_those_upstream() -> Result<()> {
-    let upstream = Crds::upstream("packages")?;
+    let upstream = xtask::upstream().context("PODLESS_UPSTREAM is not set")?.join("packages");
     for crd in Packages::new("helm".into()).crds() {
         let file = upstream.join(format!("crds/{}_{}.yaml", crd.spec.group, crd.spec.names.plural));
         let [ours, theirs] =
