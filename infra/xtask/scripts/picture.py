@@ -1,4 +1,4 @@
-"""Draws the bad version and its rollback from the demo's output: cargo xtask demo | python3 picture.py > docs/demo.svg"""
+"""Draws the bad version and its rollback from the demo's output: cargo xtask demo | python3 picture.py > docs/images/demo.svg"""
 
 import re
 import sys

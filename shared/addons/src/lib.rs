@@ -1,4 +1,4 @@
-//! Reads a set's file, and finds its charts. `docs/addons.md` is the manual.
+//! Reads a set's file, and finds its charts. `docs/reference/addons-file.md` is the manual.
 //!
 //! [`load`] goes through `file`, `sources` and `checks`. Each reports what is wrong and carries on with the rest.
 

@@ -1,5 +1,5 @@
 //! Makes registry charts available, counts them, and purges their packages when they are deleted.
-//! `docs/charts.md` is the manual.
+//! `docs/reconcilers/charts.md` is the manual.
 
 use std::time::Duration;
 

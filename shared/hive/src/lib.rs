@@ -1,4 +1,4 @@
-//! Adopts, installs and removes OpenShift clusters through Hive. `docs/hive.md` is the manual.
+//! Adopts, installs and removes OpenShift clusters through Hive. `docs/reconcilers/hive.md` is the manual.
 //!
 //! What users ask for is kept in the record's request, which steps never write. The status is kept in the memo, which
 //! requests never write. [`Stored`] puts the two together.

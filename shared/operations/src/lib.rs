@@ -1,4 +1,4 @@
-//! Builds expiring environments from Jobs in dependency order, with a warm pool. `docs/operations.md` is the manual.
+//! Builds expiring environments from Jobs in dependency order, with a warm pool. `docs/reconcilers/operations.md` is the manual.
 
 use crate::names::Stage;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -1,4 +1,4 @@
-//! Installs Helm charts, with their dependencies, from a catalogue. `docs/packages.md` is the manual.
+//! Installs Helm charts, with their dependencies, from a catalogue. `docs/reference/packages.md` is the manual.
 //!
 //! A Package's step goes through `resolve`, `observe`, `decide`, `act` and `status`; start at `step::package`.
 

@@ -1,4 +1,4 @@
-//! Takes a set of add-ons through a fleet in waves. `docs/rollouts.md` is the manual.
+//! Takes a set of add-ons through a fleet in waves. `docs/concepts/rollouts.md` is the manual.
 //!
 //! It has one key for each set, and no way into any cluster. A step goes through `observe` and `decide`, and then
 //! leaves letters for the `packages` reconciler, which writes the Packages and answers. [`admin`] is what people do.

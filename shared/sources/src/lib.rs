@@ -1,4 +1,4 @@
-//! Has a set of add-ons follow a file in Git. `docs/git.md` is the manual.
+//! Has a set of add-ons follow a file in Git. `docs/guides/git.md` is the manual.
 //!
 //! It has one key for each source, and no way into any cluster. A step looks at the branch, reads the file from its
 //! head, and does what `podless apply` does, unless `decide` says to leave the set alone.

@@ -1,4 +1,4 @@
-//! Keeps a cluster's `UpgradeConfig` in step with a provider, on a schedule. `docs/upgrades.md` is the manual.
+//! Keeps a cluster's `UpgradeConfig` in step with a provider, on a schedule. `docs/reconcilers/upgrades.md` is the manual.
 
 use std::{num::NonZeroU32, time::Duration};
 

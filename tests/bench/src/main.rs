@@ -1,4 +1,4 @@
-//! `cargo xtask bench`. `docs/performance.md` has the method and the figures.
+//! `cargo xtask bench`. `docs/reference/performance.md` has the method and the figures.
 
 #![allow(clippy::cast_precision_loss, reason = "counts and sizes here are far below 2^52")]
 

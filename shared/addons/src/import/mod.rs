@@ -1,4 +1,4 @@
-//! Writes a set's file for the releases that clusters have already. `docs/flux.md` is the manual.
+//! Writes a set's file for the releases that clusters have already. `docs/guides/migrate.md` is the manual.
 //!
 //! `survey` reads each cluster. The rest is pure: `flux` or `helm` makes an add-on of each release, `common` finds
 //! what the clusters share, and `file` prints it.

@@ -184,7 +184,7 @@ async fn past_a_limit_no_chart_is_looked_for() {
 
 #[test]
 fn the_schema_takes_a_good_file_and_every_field_is_in_the_manual() {
-    let (schema, manual) = (crate::schema(), include_str!("../../../../docs/addons.md"));
+    let (schema, manual) = (crate::schema(), include_str!("../../../../docs/reference/addons-file.md"));
     let example = manual.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let mut file: Value = yaml::parse(example).unwrap();
     assert_eq!(jsonschema::validate(&schema, &file).map_err(|error| error.to_string()), Ok(()));

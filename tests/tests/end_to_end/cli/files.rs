@@ -81,7 +81,8 @@ async fn a_kubeconfig_and_a_fleet() -> Result<()> {
 
 #[tokio::test]
 async fn the_hive_document_of_the_manual() -> Result<()> {
-    let (folder, manual) = (scratch("files")?, fs::read_to_string(xtask::workspace()?.join("docs/hive.md"))?);
+    let (folder, manual) =
+        (scratch("files")?, fs::read_to_string(xtask::workspace()?.join("docs/reconcilers/hive.md"))?);
     let document = manual.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap_or_default();
     // As `podless run --set HIVE_SHARDS=1=shard` leaves it.
     let options = Options { settings: [("HIVE_SHARDS", "1=shard")].into_iter().collect(), ..Options::default() };

@@ -1,4 +1,4 @@
-//! `podless bundle`, and the examples in `docs/packages.md` and `docs/bundles.md`.
+//! `podless bundle`, and the manual's examples of bundles and Packages.
 
 use std::{fs, path::Path, process::Command};
 
@@ -58,12 +58,16 @@ async fn the_manual_leads_from_a_list_of_charts_to_installed_ones() -> Result<()
         .file("values.schema.json", schema)
         .file("values.yaml", "replicas: 1")
         .write(&folder.join("charts/web"))?;
-    let docs = xtask::workspace()?.join("docs");
-    let manual = [fs::read_to_string(docs.join("packages.md"))?, fs::read_to_string(docs.join("bundles.md"))?]
-        .concat()
-        .replace("registry.example.com", &registry.host)
-        .replace("quay.io/jetstack/charts", &format!("{}/jetstack", registry.host))
-        .replace("https://kubernetes-sigs.github.io/external-dns", &format!("{}/repo", classic.uri()));
+    let manual = [
+        include_str!("../../../../docs/reconcilers/bundles.md"),
+        include_str!("../../../../docs/reference/packages.md"),
+        include_str!("../../../../docs/guides/remove-add-ons.md"),
+        include_str!("../../../../docs/guides/registries.md"),
+    ]
+    .concat()
+    .replace("registry.example.com", &registry.host)
+    .replace("quay.io/jetstack/charts", &format!("{}/jetstack", registry.host))
+    .replace("https://kubernetes-sigs.github.io/external-dns", &format!("{}/repo", classic.uri()));
     let command = |line: &str| {
         let mut command = shell(line)?;
         command.current_dir(&folder).env("KUBECONFIG", plane.kubeconfig());
@@ -120,7 +124,7 @@ async fn the_manual_leads_from_a_list_of_charts_to_installed_ones() -> Result<()
     fs::copy(plane.kubeconfig().with_file_name("certs/apiserver.crt"), folder.join("ca.crt"))?;
     run_all("Let go of a Package").await?;
     drop(engine);
-    run_all("Use a private registry").await?;
+    run_all("A login or a CA").await?;
     assert!(!plane.kubectl()?.args(["get", "packages", "-A", "-o=name"]).read().await?.contains("/web"));
     listed(3).await
 }

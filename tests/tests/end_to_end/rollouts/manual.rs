@@ -60,7 +60,7 @@ async fn the_tutorial_runs() -> Result<()> {
 
 /// For a fleet of `dev` and `prod`.
 pub async fn the_pipelines_policy_is_enough(stack: &Stack, fleet: &Fleet<'_>) -> Result<()> {
-    let (.., policy) = blocks(include_str!("../../../../docs/plan.md")).last().context("no policy")?;
+    let (.., policy) = blocks(include_str!("../../../../docs/guides/pipelines.md")).last().context("no policy")?;
     let policy = policy.replace("REGION", "us-east-1").replace("ACCOUNT", "000000000000");
     let (policy, user) = (policy.replace("TABLE", &stack.resources().table), ("UserName", "pipeline"));
     stack.emulator.iam("CreateUser", &[user]).await?;

@@ -69,7 +69,7 @@ async fn the_status_says_why_a_job_failed_until_one_succeeds() -> Result<()> {
 
 #[tokio::test]
 async fn the_example_in_the_manual_works() -> Result<()> {
-    let manual = include_str!("../../../../docs/operations.md");
+    let manual = include_str!("../../../../docs/reconcilers/operations.md");
     let example = manual.split("```").find_map(|block| block.strip_prefix("yaml")).context("it has no example")?;
     let (plane, bench) = (plane().await?, Bench::new(plane().await?).await?);
     plane.kubectl()?.args(["apply", "-n", &bench.site.namespace, "-f", "-"]).feed(example).await?;

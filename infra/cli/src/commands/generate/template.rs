@@ -188,7 +188,7 @@ fn variables(settings: &[&dyn Declared]) -> impl Iterator<Item = String> {
 
 #[cfg(test)]
 mod tests {
-    /// The longest that `docs/deploy.md` allows.
+    /// The longest that `docs/guides/deploy.md` allows.
     const STACK_NAME: usize = 48;
 
     /// The emulator takes names of any length.

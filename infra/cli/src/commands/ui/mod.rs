@@ -1,4 +1,4 @@
-//! `podless ui`: the console. `docs/console.md` is the manual.
+//! `podless ui`: the console. `docs/guides/console.md` is the manual.
 //!
 //! A page calls what the commands call, and renders that with the templates in `infra/cli/templates`.
 
