@@ -105,11 +105,8 @@ mod tests {
 
     #[test]
     fn every_command_in_the_docs_parses() {
-        let within = |folder| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-        let pages = within(std::path::PathBuf::from("../../docs"))
-            .flat_map(|path| if path.is_dir() { within(path).collect() } else { vec![path] });
         let mut found = 0;
-        for page in pages.filter(|page| page.extension().unwrap() == "md").chain(["../../README.md".into()]) {
+        for page in crate::manual::pages() {
             let text = std::fs::read_to_string(page).unwrap().replace("\\\n", " ");
             let blocks = text
                 .split("```")

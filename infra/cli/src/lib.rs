@@ -10,6 +10,8 @@ mod args;
 mod backend;
 mod commands;
 mod examples;
+#[cfg(test)]
+mod manual;
 mod output;
 mod reconcilers;
 pub mod register;
