@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    podless::register::serve(Vec::new())
+    podless_fleet::register::serve(Vec::new())
 }

@@ -1,6 +1,8 @@
 //! The examples at the end of each command's `--help`.
 
-use clap::Command;
+use clap::{Command, CommandFactory};
+
+use crate::parser::Cli;
 
 const EXAMPLES: &[&str] = &[
     "apply -f addons.yaml --state state",
@@ -70,8 +72,13 @@ const EXAMPLES: &[&str] = &[
     "generate infra",
 ];
 
+/// The whole parser, with the examples in its help.
+pub fn command() -> Command {
+    add_to(Cli::command(), "")
+}
+
 /// `path` is what is typed to reach `command`: its words, each followed by a space.
-pub fn add_to(command: Command, path: &str) -> Command {
+fn add_to(command: Command, path: &str) -> Command {
     if command.has_subcommands() {
         return command.mut_subcommands(|inner| {
             let path = format!("{path}{} ", inner.get_name());
@@ -89,12 +96,12 @@ mod tests {
         let words = line.split_whitespace().take_while(|word| !["|", ">", "#", "&"].contains(word));
         // Command substitutions stand for one word.
         let words = words.filter(|word| !word.ends_with(")\""));
-        crate::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
+        super::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
     }
 
     #[test]
     fn every_command_has_examples_that_parse() {
-        let mut commands = vec![crate::command()];
+        let mut commands = vec![super::command()];
         while let Some(command) = commands.pop() {
             let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(command.has_subcommands() || examples.lines().count() > 1, "{} has none", command.get_name());

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use clap::{Args, ValueEnum};
-use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -96,24 +95,4 @@ pub fn align(text: &str) -> String {
     // Writing to memory does not fail.
     let _ = writer.write_all(text.as_bytes()).and_then(|()| writer.flush());
     String::from_utf8_lossy(&aligned).lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
-}
-
-/// Such as `1 object` or `2 objects`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Such as `5m ago` or `in 10h`.
-pub fn relative(time: Timestamp, now: Timestamp) -> String {
-    if time > now { format!("in {}", span(now, time)) } else { format!("{} ago", span(time, now)) }
-}
-
-/// Such as `5m`.
-pub fn span(from: Timestamp, to: Timestamp) -> String {
-    match podless_core::util::delay::until(from, to).as_secs() {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7_200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
 }

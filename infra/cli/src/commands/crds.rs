@@ -1,23 +1,18 @@
 use clap::Args;
-use podless_core::{Reconciler, util::yaml};
+use podless_fleet::Reconcilers;
 
-use crate::{output, reconcilers};
+use crate::{args::known, output};
 
 #[derive(Args)]
-pub struct Crds {
+pub struct CrdsArgs {
     /// Whose CRDs to print [default: all]
-    #[arg(value_name = "RECONCILER", value_parser = reconcilers::names())]
+    #[arg(value_name = "RECONCILER", value_parser = known::names())]
     only: Vec<String>,
 }
 
-impl Crds {
-    pub fn execute(self) -> anyhow::Result<()> {
-        let chosen = reconcilers::only(reconcilers::all(), &self.only);
-        let text: String = chosen.iter().map(|reconciler| manifests(reconciler.as_ref())).collect::<Result<_, _>>()?;
+impl CrdsArgs {
+    pub fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let text: String = known.only(&self.only).into_iter().map(podless_generate::crds).collect::<Result<_, _>>()?;
         Ok(output::print(text.trim_end())?)
     }
-}
-
-pub fn manifests(reconciler: &dyn Reconciler) -> Result<String, yaml::PrintError> {
-    yaml::print_all(&reconciler.crds())
 }

@@ -7,19 +7,17 @@ use podless_core::{
     engine::Echoes,
     util::{delay, text::describe},
 };
+use podless_fleet::Reconcilers;
 
-use crate::{
-    args::AccessArgs,
-    backend::{self, BackendArgs},
-    reconcilers,
-};
+use super::signal::stop_requested;
+use crate::args::{AccessArgs, BackendArgs};
 
 const BATCH: usize = 100;
 /// Changes that wait for a step to end, to see if they were its own.
 const MAX_HELD: usize = 256;
 
 #[derive(Args)]
-pub struct Forward {
+pub struct ForwardArgs {
     /// The name under which the cluster is registered
     #[arg(long, value_name = "NAME")]
     cluster: String,
@@ -29,24 +27,19 @@ pub struct Forward {
     access: AccessArgs,
 }
 
-impl Forward {
-    pub async fn execute(self) -> anyhow::Result<()> {
-        let ports = self.backend.open().await?;
-        let cluster = backend::cluster(&ports, &self.cluster).await?;
-        let (connection, _) = self.access.connect().await?;
+impl ForwardArgs {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let backend = self.backend.open(known).await?;
+        let (ports, cluster) = (&backend.ports, backend.cluster(&self.cluster).await?);
+        let connection = self.access.connect().await?;
         ports.check_cluster(&cluster.name, &connection).await?;
-        let served = reconcilers::only(reconcilers::all(), &Vec::from_iter(cluster.reconcilers));
+        let served = known.only(&Vec::from_iter(cluster.reconcilers));
         let mut sources = Vec::new();
-        for reconciler in &served {
+        for reconciler in served {
             let watches = reconciler.watches(&cluster.settings);
             Cluster::new(&cluster.name, connection.clone(), watches.clone().into()).check_watches().await?;
             let messages = podless_local::watch(&connection, &cluster.name, reconciler.name(), watches.clone());
-            let echoes = Echoes {
-                reconciler: reconciler.as_ref(),
-                watches: watches.into(),
-                connection: &connection,
-                ports: &ports,
-            };
+            let echoes = Echoes { reconciler, watches: watches.into(), connection: &connection, ports };
             let news = messages.map(move |message| echoes.clone().filter(message)).buffer_unordered(MAX_HELD);
             sources.push(news.filter_map(std::future::ready).boxed_local());
         }
@@ -55,11 +48,11 @@ impl Forward {
         let forward = stream::select_all(sources).ready_chunks(BATCH).for_each(|mut messages| {
             let mut seen = HashSet::new();
             messages.retain(|message| seen.insert(message.clone()));
-            publish(&ports, messages)
+            publish(ports, messages)
         });
         tokio::select! {
             () = forward => Ok(()),
-            stopped = super::stop_requested() => Ok(stopped?),
+            stopped = stop_requested() => Ok(stopped?),
         }
     }
 }

@@ -1,3 +1,5 @@
+//! A module for each command or group of commands. Each has its arguments, and prints its results.
+
 pub mod bundle;
 pub mod cluster;
 pub mod completions;
@@ -10,15 +12,5 @@ pub mod rbac;
 pub mod requests;
 pub mod rollout;
 pub mod run;
+mod signal;
 pub mod ui;
-
-use tokio::signal::unix::{SignalKind, signal};
-
-/// Ends on Ctrl-C or SIGTERM.
-async fn stop_requested() -> std::io::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::select! {
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
-    }
-}

@@ -1,31 +1,28 @@
 use clap::Args;
-use podless_core::{Reconciler, Settings, admin, util::yaml};
+use podless_fleet::Reconcilers;
 
-use crate::{args::SetArgs, output, reconcilers};
+use crate::{
+    args::{SettingsArgs, known},
+    output,
+};
 
 #[derive(Args)]
-pub struct Rbac {
+pub struct RbacArgs {
     /// Whose roles to print [default: all but hive, whose role belongs on its shards]
-    #[arg(value_name = "RECONCILER", value_parser = reconcilers::names())]
+    #[arg(value_name = "RECONCILER", value_parser = known::names())]
     only: Vec<String>,
     #[command(flatten)]
-    settings: SetArgs,
+    settings: SettingsArgs,
 }
 
-impl Rbac {
-    pub fn execute(self) -> anyhow::Result<()> {
-        let settings = self.settings.checked(&reconcilers::settings())?;
-        let chosen = if self.only.is_empty() {
-            reconcilers::for_clusters(&[])?
-        } else {
-            reconcilers::only(reconcilers::all(), &self.only)
-        };
-        let text: String =
-            chosen.iter().map(|reconciler| manifests(reconciler.as_ref(), &settings)).collect::<Result<_, _>>()?;
+impl RbacArgs {
+    pub fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let settings = self.settings.checked(&known.settings())?;
+        let chosen = if self.only.is_empty() { known.on_clusters().collect() } else { known.only(&self.only) };
+        let text: String = chosen
+            .into_iter()
+            .map(|reconciler| podless_generate::roles(reconciler, &settings))
+            .collect::<Result<_, _>>()?;
         Ok(output::print(text.trim_end())?)
     }
-}
-
-pub fn manifests(reconciler: &dyn Reconciler, settings: &Settings) -> Result<String, yaml::PrintError> {
-    yaml::print_all(&admin::roles(reconciler, settings))
 }

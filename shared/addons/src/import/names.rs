@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A cluster's name becomes part of a namespace's.
-const MAX_CLUSTER_NAME: usize = 49;
+use podless_core::store::MAX_CLUSTER_NAME;
+
 const MAX_ADDON_NAME: usize = 63;
 
 /// A namespace and a name.

@@ -17,6 +17,6 @@ pub use letter::Letter;
 pub(crate) use record::partition;
 pub use record::{Outcome, Record, Request};
 pub(crate) use registration::CLUSTERS;
-pub use registration::{Access, Registration};
+pub use registration::{Access, InvalidClusterName, MAX_CLUSTER_NAME, Registration, cluster_name};
 pub use table::{Damaged, Edit, Stored, Table, Versioned};
 pub use webhook::Webhook;

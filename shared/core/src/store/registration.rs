@@ -10,12 +10,25 @@ use serde::{Deserialize, Serialize};
 
 use super::{Damaged, Edit, Stored, Table, health::Health};
 use crate::{
+    cluster::is_dns_label,
     error::Error,
     model::{Message, Settings},
     ports::{Address, eks::EksCluster},
 };
 
 pub(crate) const CLUSTERS: &str = "cluster";
+
+/// A cluster's name becomes part of the namespace `eksa-packages-NAME`, which may have 63 characters.
+pub const MAX_CLUSTER_NAME: usize = 49;
+
+#[derive(Debug, thiserror::Error)]
+#[error("use up to {MAX_CLUSTER_NAME} lower-case letters, digits and hyphens, with no hyphen at either end")]
+pub struct InvalidClusterName;
+
+/// Checks that a cluster can be registered under this name.
+pub fn cluster_name(text: &str) -> Result<String, InvalidClusterName> {
+    (is_dns_label(text) && text.len() <= MAX_CLUSTER_NAME).then(|| text.into()).ok_or(InvalidClusterName)
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Registration {

@@ -6,29 +6,25 @@ use clap::Args;
 use kube::ResourceExt;
 use podless_addons::charts::{Client, Packer};
 use podless_bundles::{BundleName, EXCLUDES, Entry, PackageBundle, PackageBundleSpec, RELOCATABLE, to_yaml};
-use podless_core::util::text::decode_lossy;
+use podless_core::{store::cluster_name, util::text::decode_lossy};
 use podless_helm::registry::Address;
 use podless_sets::package::{SYSTEM_NAMESPACE, namespace_for};
 use serde_json::json;
 
 use super::{
+    files::{private_key, text_of, write},
     list::List,
-    private_key,
     publish::{self, Publication},
     registry::RegistryArgs,
-    sources::Sources,
-    text_of, write,
+    sources::ChartSources,
 };
-use crate::{
-    args::{cluster_name, read_bytes},
-    output::print,
-};
+use crate::{args::read_bytes, output::print};
 
 /// How many seconds ahead of the clock a default build number may be pushed by earlier builds.
 const MAX_LEAD: u64 = 60;
 
 #[derive(Args)]
-pub struct Build {
+pub struct BuildArgs {
     /// The list of charts, in YAML
     list: PathBuf,
     /// The folder for the bundles, one for each Kubernetes version
@@ -53,7 +49,7 @@ pub struct Build {
     access: RegistryArgs,
 }
 
-impl Build {
+impl BuildArgs {
     pub async fn execute(self) -> anyhow::Result<()> {
         // Bytes that are not UTF-8 can only be in a comment or a path, and a wrong path is refused.
         let list = List::parse(&decode_lossy(&read_bytes(&self.list)?));
@@ -61,7 +57,7 @@ impl Build {
         let key = self.key.as_deref().map(private_key).transpose()?;
         let (client, force) = (self.access.client()?, self.access.force);
         let packer = Packer { helm: &self.helm, list: &self.list, key: key.as_ref() };
-        let (mut sources, mut entries) = (Sources::new(&client, &list.registry, packer, force), Vec::new());
+        let (mut sources, mut entries) = (ChartSources::new(&client, &list.registry, packer, force), Vec::new());
         for item in &list.charts {
             entries.push((item, sources.entry(item).await.with_context(|| format!("chart {}", item.name))?));
         }

@@ -10,30 +10,31 @@ use std::{
 use anyhow::{Context, ensure};
 use clap::Subcommand;
 use kube::ResourceExt;
-use podless_bundles::{PackageBundle, PrivateKey};
+use podless_bundles::PrivateKey;
 use podless_helm::registry::Address;
-use serde_json::json;
 
 use crate::{args::read_text, output::print};
 
 mod build;
+mod files;
 mod list;
 mod publish;
 mod registry;
 mod sources;
 
+use files::{private_key, read, text_of, write};
 use publish::Publication;
 use registry::RegistryArgs;
 
 #[derive(Subcommand)]
-pub enum Bundle {
+pub enum BundleCommand {
     /// Make a key pair, as NAME.key and NAME.pub. The second is the setting `EKSA_PUBLIC_KEY`
     Keygen {
         #[arg(default_value = "podless")]
         name: PathBuf,
     },
     /// Make bundles from a list of charts, and mirror the charts that are in no OCI registry
-    Build(build::Build),
+    Build(build::BuildArgs),
     /// Sign bundles in place
     Sign {
         #[arg(required = true, value_name = "FILE")]
@@ -64,7 +65,7 @@ pub enum Bundle {
     },
 }
 
-impl Bundle {
+impl BundleCommand {
     pub async fn execute(self) -> anyhow::Result<()> {
         match self {
             Self::Keygen { name } => keygen(&name),
@@ -104,25 +105,4 @@ fn keygen(name: &Path) -> anyhow::Result<()> {
             .with_context(|| format!("writing {}", path.display()))?;
     }
     Ok(print(&format!("wrote {}, which is secret, and {}", private.display(), public.display()))?)
-}
-
-fn private_key(path: &Path) -> anyhow::Result<PrivateKey> {
-    PrivateKey::from_pem(&read_text(path)?).with_context(|| format!("reading {}", path.display()))
-}
-
-fn read(path: &Path) -> anyhow::Result<PackageBundle> {
-    podless_bundles::parse(read_text(path)?.as_bytes()).with_context(|| format!("reading {}", path.display()))
-}
-
-/// Laid out like the canonical form, which kubectl is sure to read as it was meant.
-fn text_of(bundle: &PackageBundle) -> String {
-    podless_bundles::to_yaml(&json!(bundle))
-}
-
-/// All of the new text or none of it.
-fn write(path: &Path, text: &str) -> anyhow::Result<()> {
-    let partial = path.with_added_extension("partial");
-    fs::write(&partial, text)
-        .and_then(|()| fs::rename(&partial, path))
-        .with_context(|| format!("writing {}", path.display()))
 }

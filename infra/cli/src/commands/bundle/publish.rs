@@ -8,7 +8,7 @@ use podless_addons::charts::{Artifact, Client};
 use podless_bundles::{BundleName, Minor, PackageBundle, SignatureError};
 use podless_helm::registry::Address;
 
-use super::text_of;
+use super::files::text_of;
 use crate::output::print;
 
 /// A stored bundle holds its spec twice, and etcd takes 1.5 MiB.

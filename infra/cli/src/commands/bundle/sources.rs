@@ -10,7 +10,7 @@ use podless_helm::{chart::Chart, registry::Address};
 use super::list::Item;
 use crate::output::print;
 
-pub struct Sources<'a> {
+pub struct ChartSources<'a> {
     client: &'a Client,
     mirror: &'a str,
     packer: Packer<'a>,
@@ -21,7 +21,7 @@ pub struct Sources<'a> {
     unmirrored: BTreeMap<(String, String), Artifact>,
 }
 
-impl<'a> Sources<'a> {
+impl<'a> ChartSources<'a> {
     pub fn new(client: &'a Client, mirror: &'a str, packer: Packer<'a>, force: bool) -> Self {
         Self { client, mirror, packer, force, repositories: HashMap::new(), unmirrored: BTreeMap::new() }
     }

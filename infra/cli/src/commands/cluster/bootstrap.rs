@@ -3,26 +3,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use futures::future::OptionFuture;
-use podless_core::{Flag, util::yaml};
+use podless_core::{Flag, Reconciler, Settings, store::cluster_name, util::yaml};
+use podless_fleet::{
+    Reconcilers,
+    clusters::{Preparation, PrepareOptions, PrepareRequest},
+};
 
-use super::{prepare::Preparation, webhook::WebhookArgs};
 use crate::{
-    args::{AccessArgs, BadUsage, SetArgs, cluster_name},
-    backend, output, reconcilers,
+    args::{AccessArgs, BadUsage, SettingsArgs, WebhookArgs, known, open_stack},
+    output, progress,
 };
 
 #[derive(Args)]
-pub struct Bootstrap {
+pub struct BootstrapArgs {
     /// The name that the cluster is, or will be, registered under
     #[arg(value_parser = cluster_name)]
     name: String,
     #[command(flatten)]
     access: AccessArgs,
     /// The reconcilers to prepare it for. With --stack, also those that it is registered for [default: packages]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = reconcilers::names())]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = known::names())]
     reconcilers: Vec<String>,
     #[command(flatten)]
-    settings: SetArgs,
+    settings: SettingsArgs,
     #[command(flatten)]
     flags: Flags,
     /// Replace CRDs that something else installed
@@ -43,11 +46,11 @@ struct Flags(BTreeMap<&'static str, String>);
 
 impl Flags {
     fn declared() -> impl Iterator<Item = &'static Flag> {
-        reconcilers::all().into_iter().flat_map(|reconciler| reconciler.bootstrap_flags())
+        known::reconcilers().all().flat_map(Reconciler::bootstrap_flags)
     }
 
-    fn check(&self, chosen: &[String]) -> Result<(), BadUsage> {
-        for other in reconcilers::all().iter().filter(|known| !chosen.iter().any(|name| name == known.name())) {
+    fn check(&self, chosen: &BTreeSet<String>, known: &Reconcilers) -> Result<(), BadUsage> {
+        for other in known.all().filter(|reconciler| !chosen.contains(reconciler.name())) {
             if let Some(flag) = other.bootstrap_flags().iter().find(|flag| self.0.contains_key(flag.name)) {
                 return Err(BadUsage(format!("--{} needs {} among --reconcilers", flag.name, other.name())));
             }
@@ -78,38 +81,32 @@ impl FromArgMatches for Flags {
     }
 }
 
-impl Bootstrap {
-    pub async fn execute(self) -> anyhow::Result<()> {
-        let mut settings = self.settings.checked(&reconcilers::settings())?;
-        let backend = OptionFuture::from(self.stack.as_deref().map(backend::open_stack)).await.transpose()?;
+impl BootstrapArgs {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let settings = self.settings.checked(&known.settings())?;
+        let backend =
+            OptionFuture::from(self.stack.as_deref().map(|name| open_stack(name, known))).await.transpose()?;
         let registered = OptionFuture::from(backend.as_ref().map(|it| it.ports.table.cluster(&self.name))).await;
         let registered = registered.transpose()?.flatten();
 
-        // Preparing a cluster for one more reconciler must not take the webhook's rules for the others away.
-        let mut chosen = BTreeSet::from_iter(self.reconcilers);
-        if let Some(registered) = &registered {
-            chosen.extend(registered.reconcilers.iter().cloned());
-            settings = registered.settings.with(&settings);
-        }
-        chosen.extend(chosen.is_empty().then(|| reconcilers::DEFAULT.into()));
-        let names = Vec::from_iter(chosen.clone());
-        reconcilers::for_clusters(&names)?;
-        self.flags.check(&names)?;
-        // One that is in use gets no bundle controller, unless it is asked for.
+        let request =
+            PrepareRequest { cluster: &self.name, reconcilers: self.reconcilers.into_iter().collect(), settings };
+        let request = request.including(registered.as_ref());
+        known.for_clusters(&request.reconcilers)?;
+        self.flags.check(&request.reconcilers, known)?;
+        // A cluster that is in use gets no bundle controller, unless a flag asks for one.
         let flags = Some(&self.flags.0).filter(|flags| registered.is_none() || !flags.is_empty());
-        let all = backend.as_ref().map_or_else(|| settings.clone(), |backend| backend.settings.with(&settings));
-        let preparation = Preparation::new(&self.name, &names, &all, flags)?;
+        let defaults = backend.as_ref().map_or_else(Settings::default, |backend| backend.settings.clone());
+        let preparation = Preparation::new(request, known, &defaults, flags)?;
         if self.print {
             return Ok(output::print(yaml::print_all(&preparation.manifests())?.trim_end())?);
         }
 
-        let connection = self.access.connect().await?.0;
+        let connection = self.access.connect().await?;
         if let Some(backend) = &backend {
             backend.ports.check_cluster(&self.name, &connection).await.context("nothing was changed")?;
         }
-        preparation.apply(&connection.client, self.replace_crds).await?;
-        let Some(backend) = backend else { return Ok(()) };
-        let set_up = self.webhook.apply(&backend, &self.name, (chosen, &settings), async { Ok(connection) });
-        set_up.await.context("setting up the webhook")
+        let options = PrepareOptions { replace_crds: self.replace_crds, webhook: self.webhook.choice() };
+        Ok(preparation.apply(backend.as_ref(), &connection, options, &progress::print).await?)
     }
 }

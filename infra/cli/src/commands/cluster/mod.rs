@@ -1,48 +1,34 @@
-use std::collections::BTreeSet;
-
 use clap::Subcommand;
+use podless_fleet::Reconcilers;
 
 mod add;
 mod apply;
 mod bootstrap;
 mod list;
-mod prepare;
 mod remove;
-mod webhook;
-
-pub use add::{Credentials, Wanted, typed};
-pub use apply::Entry;
-pub use list::{Summary, overdue, summaries};
-pub use prepare::Preparation;
-pub use remove::unregister;
-pub use webhook::WebhookArgs;
 
 #[derive(Subcommand)]
-pub enum Cluster {
+pub enum ClusterCommand {
     /// Register a cluster, or replace its registration. On a stack, also set up its webhook
-    Add(add::Add),
+    Add(add::AddArgs),
     /// Register every cluster in a YAML file. None is contacted
-    Apply(apply::Apply),
+    Apply(apply::ApplyArgs),
     /// List the registered clusters, and how their last scans went
-    List(list::List),
+    List(list::ListArgs),
     /// Stop all work on a cluster, and take its webhook away. Nothing is uninstalled
-    Remove(remove::Remove),
+    Remove(remove::RemoveArgs),
     /// Give a cluster its CRDs, namespaces, roles, bundle controller and webhook. It is safe to repeat
-    Bootstrap(bootstrap::Bootstrap),
+    Bootstrap(bootstrap::BootstrapArgs),
 }
 
-impl Cluster {
-    pub async fn execute(self) -> anyhow::Result<()> {
+impl ClusterCommand {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
         match self {
-            Self::Add(command) => command.execute().await,
-            Self::Apply(command) => command.execute().await,
-            Self::List(command) => command.execute().await,
-            Self::Remove(command) => command.execute().await,
-            Self::Bootstrap(command) => command.execute().await,
+            Self::Add(command) => command.execute(known).await,
+            Self::Apply(command) => command.execute(known).await,
+            Self::List(command) => command.execute(known).await,
+            Self::Remove(command) => command.execute(known).await,
+            Self::Bootstrap(command) => command.execute(known).await,
         }
     }
-}
-
-fn join(names: &BTreeSet<String>) -> String {
-    names.iter().map(String::as_str).collect::<Vec<_>>().join(",")
 }

@@ -1,42 +1,33 @@
 use anyhow::Context;
 use clap::Args;
-use podless_core::{
-    Next, Trigger,
-    store::history::{self, Entry},
-    util::delay,
-};
+use podless_core::store::history::{self, Entry};
+use podless_fleet::{Reconcilers, objects::ObjectName, view::HistoryLine};
 
 use crate::{
-    backend::BackendArgs,
-    output::{self, Cell, OutputArgs, Tone, span},
-    target::{self, Named, Selector},
+    args::{BackendArgs, ScopeArgs, one},
+    output::{self, Cell, OutputArgs, Tone},
 };
 
 #[derive(Args)]
-pub struct History {
+pub struct HistoryArgs {
     /// Such as package/web
-    #[arg(value_name = "KIND/NAME", value_parser = Named::object)]
-    object: Named,
+    #[arg(value_name = "KIND/NAME", value_parser = ObjectName::object)]
+    object: ObjectName,
     #[command(flatten)]
     backend: BackendArgs,
     #[command(flatten)]
-    selector: Selector,
+    scope: ScopeArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
 
-impl History {
-    pub async fn execute(self) -> anyhow::Result<()> {
-        let (ports, named) = (self.backend.open().await?, &self.object);
+impl HistoryArgs {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let (backend, named) = (self.backend.open(known).await?, &self.object);
         // An object that exists comes before namesakes that are gone.
-        let history = if let Some(record) =
-            target::one(self.selector.records(&ports, Some(named)).await?, named, |record| &record.key)?
-        {
-            ports.table.history(&record.key).await?
-        } else {
-            let read = async |reconciler: &str, cluster: &str| ports.table.histories(reconciler, cluster).await;
-            let gone = self.selector.gather(&ports, Some(named), read, |history| &history.key).await?;
-            target::one(gone, named, |history| &history.key)?
+        let history = match self.scope.find(&backend, named).await? {
+            Some(record) => backend.ports.table.history(&record.key).await?,
+            None => one(self.scope.selector(Some(named)).histories(&backend).await?, named, |history| &history.key)?,
         };
         let days = history::RETENTION.as_secs() / 86_400;
         let history = history
@@ -45,46 +36,9 @@ impl History {
     }
 }
 
-/// An entry in words.
-pub struct Line {
-    pub trigger: String,
-    pub took: String,
-    pub outcome: String,
-}
-
-impl Line {
-    pub fn of(entry: &Entry) -> Self {
-        let trigger = match entry.trigger {
-            Trigger::Change => "change",
-            Trigger::Request => "request",
-            Trigger::Timer => "timer",
-            Trigger::Retry => "retry",
-            Trigger::Takeover => "takeover",
-            Trigger::Resync => "resync",
-        };
-        let outcome = match entry.next {
-            None => "failed".into(),
-            Some(Next::Settled | Next::Idle) => "settled".into(),
-            Some(Next::Gone) => "gone".into(),
-            Some(Next::Now) => "go on".into(),
-            Some(Next::After(wait)) => format!("wait {}", span(entry.started, delay::after(entry.started, wait))),
-            Some(Next::At(time)) => format!("wait {}", span(entry.started, time)),
-        };
-        let took = match entry.millis {
-            millis @ ..1_000 => format!("{millis}ms"),
-            millis => format!("{}.{}s", millis / 1_000, millis % 1_000 / 100),
-        };
-        Self {
-            trigger: if entry.count > 1 { format!("{trigger} x{}", entry.count) } else { trigger.into() },
-            took,
-            outcome,
-        }
-    }
-}
-
 fn render(entries: &[Entry]) -> String {
     let row = |entry: &Entry| {
-        let Line { trigger, took, outcome } = Line::of(entry);
+        let HistoryLine { trigger, took, outcome } = HistoryLine::of(entry);
         [
             format!("{:.0}", entry.started).into(),
             trigger.into(),
@@ -101,7 +55,7 @@ fn render(entries: &[Entry]) -> String {
 mod tests {
     use std::time::Duration;
 
-    use podless_core::Id;
+    use podless_core::{Id, Next, Trigger};
 
     use super::*;
 

@@ -1,6 +1,8 @@
 //! The commands that show or steer the objects that podless works on.
 
-pub mod fleet;
+mod condition;
+#[cfg(test)]
+mod fixtures;
 pub mod history;
 pub mod pause;
 pub mod status;

@@ -6,12 +6,12 @@ use std::{
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use podless_core::{Ports, settings::duration, util::yaml};
+use podless_fleet::{Backend, Reconcilers};
 use podless_hive::{Answer, Phase, Request, Stored};
 use serde_json::{Value, json};
 
 use crate::{
-    args::read_text,
-    backend::{Backend, BackendArgs},
+    args::{BackendArgs, read_text},
     output::{self, OutputArgs},
 };
 
@@ -19,13 +19,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const BUSY_TRIES: usize = 60;
 
 #[derive(Subcommand)]
-pub enum Hive {
+pub enum HiveCommand {
     /// Store a cluster document, or a higher revision of one
     Submit {
         /// The document, in JSON or YAML; - reads standard input
         file: PathBuf,
         #[command(flatten)]
-        how: How,
+        args: RequestArgs,
     },
     /// Show a cluster's document and status
     Get {
@@ -42,7 +42,7 @@ pub enum Hive {
     Delete {
         id: String,
         #[command(flatten)]
-        how: How,
+        args: RequestArgs,
     },
     /// Drop a cluster's document, and leave Hive as it is. Its id can be used again
     Forget {
@@ -54,12 +54,12 @@ pub enum Hive {
     ResetCorrelation {
         id: String,
         #[command(flatten)]
-        how: How,
+        args: RequestArgs,
     },
 }
 
 #[derive(Args)]
-pub struct How {
+pub struct RequestArgs {
     #[command(flatten)]
     backend: BackendArgs,
     /// Show each phase until the work is done
@@ -70,23 +70,23 @@ pub struct How {
     timeout: Duration,
 }
 
-impl Hive {
-    pub async fn execute(self) -> anyhow::Result<()> {
+impl HiveCommand {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
         match self {
-            Self::Submit { file, how } => how.send(&Request::Submit(read_document(&file)?)).await,
-            Self::Delete { id, how } => how.send(&Request::Delete(id)).await,
+            Self::Submit { file, args } => args.send(known, &Request::Submit(read_document(&file)?)).await,
+            Self::Delete { id, args } => args.send(known, &Request::Delete(id)).await,
             Self::Forget { id, backend } => {
-                How { backend, wait: false, timeout: Duration::ZERO }.send(&Request::Forget(id)).await
+                RequestArgs { backend, wait: false, timeout: Duration::ZERO }.send(known, &Request::Forget(id)).await
             }
-            Self::ResetCorrelation { id, how } => how.send(&Request::ResetCorrelation(id)).await,
+            Self::ResetCorrelation { id, args } => args.send(known, &Request::ResetCorrelation(id)).await,
             Self::Get { id, live: false, backend, output } => {
-                let stored = stored(&backend.open().await?, &id).await?;
+                let stored = stored(&backend.open(known).await?.ports, &id).await?;
                 let mut shown = json!(stored.document());
                 shown["status"] = json!(stored.status());
                 output.print(&shown, as_yaml)
             }
             Self::Get { id, live: true, backend, output } => {
-                let Backend { ports, settings, .. } = backend.open_whole().await?;
+                let Backend { ports, settings, .. } = backend.open(known).await?;
                 match Request::Get(id).answer(&ports, &settings).await? {
                     Answer::Refused(refusal) => Err(refusal.into()),
                     found => output.print(&json!(found), as_yaml),
@@ -96,9 +96,9 @@ impl Hive {
     }
 }
 
-impl How {
-    async fn send(&self, request: &Request) -> anyhow::Result<()> {
-        let backend = self.backend.open_whole().await?;
+impl RequestArgs {
+    async fn send(&self, known: &Reconcilers, request: &Request) -> anyhow::Result<()> {
+        let backend = self.backend.open(known).await?;
         backend.require([podless_hive::Hive::NAME])?;
         let Backend { ports, settings, .. } = backend;
         let mut answer = request.answer(&ports, &settings).await?;

@@ -3,10 +3,11 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use podless_core::{Key, Message, Next, Ports, settings, store::Record};
+use podless_fleet::Reconcilers;
 use podless_upgrades::{Answer, Memo, Outcome, refresh_request};
 
 use crate::{
-    backend::{self, BackendArgs},
+    args::BackendArgs,
     output::{self, OutputArgs},
 };
 
@@ -14,20 +15,20 @@ const RECONCILER: &str = podless_upgrades::Upgrades::NAME;
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Subcommand)]
-pub enum Upgrades {
+pub enum UpgradesCommand {
     /// Ask the provider now, and print the outcome. The periodic sync stays as it is
-    Refresh(Refresh),
+    Refresh(RefreshArgs),
 }
 
-impl Upgrades {
-    pub async fn execute(self) -> anyhow::Result<()> {
+impl UpgradesCommand {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
         let Self::Refresh(command) = self;
-        command.execute().await
+        command.execute(known).await
     }
 }
 
 #[derive(Args)]
-pub struct Refresh {
+pub struct RefreshArgs {
     #[command(flatten)]
     backend: BackendArgs,
     /// The cluster to refresh
@@ -40,16 +41,17 @@ pub struct Refresh {
     output: OutputArgs,
 }
 
-impl Refresh {
-    async fn execute(self) -> anyhow::Result<()> {
-        let (ports, name) = (self.backend.open().await?, &self.cluster);
-        let cluster = backend::cluster(&ports, name).await?;
+impl RefreshArgs {
+    async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let (backend, name) = (self.backend.open(known).await?, &self.cluster);
+        let cluster = backend.cluster(name).await?;
         ensure!(cluster.reconcilers.contains(RECONCILER), "{RECONCILER} is not enabled for cluster {name}");
 
         output::note(&format!("asking {name} to refresh; waiting up to {}", humantime::format_duration(self.timeout)));
-        let answer = tokio::time::timeout(self.timeout, self.refresh(&ports)).await.ok().with_context(|| {
-            format!("no outcome within {:?}; is the engine running? `podless status` may say more", self.timeout)
-        })??;
+        let answer =
+            tokio::time::timeout(self.timeout, self.refresh(&backend.ports)).await.ok().with_context(|| {
+                format!("no outcome within {:?}; is the engine running? `podless status` may say more", self.timeout)
+            })??;
         self.output.print(&answer, |answer| {
             format!("{}: {}", answer.outcome.as_str(), answer.detail.replace(char::is_control, " "))
         })?;

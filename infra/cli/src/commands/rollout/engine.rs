@@ -3,51 +3,50 @@
 use std::{sync::Arc, time::Duration};
 
 use podless_aws::eks::AwsEks;
-use podless_core::{Message, Ports, Settings, store::health::Health};
+use podless_core::{Message, Ports, Reconciler, Settings, store::health::Health};
+use podless_fleet::{Backend, rollouts::POLL};
 use podless_local::{HOST_SETTINGS, Host, Options, StateError};
 use podless_sets::{PACKAGES, ROLLOUTS};
 
-use super::{How, follow::POLL};
-use crate::{
-    backend::{Backend, BackendArgs},
-    reconcilers::{self, Reconcilers},
-};
+use super::start::StartArgs;
+use crate::args::Opened;
 
 const WORKERS: usize = 8;
 /// A probe gives up after five seconds.
 const PROBE_TIME: Duration = Duration::from_secs(7);
 
-/// The other reconcilers were not asked for.
-fn needed(how: &How) -> Reconcilers {
-    reconcilers::only(reconcilers::with_helm(how.helm.find()), &[PACKAGES.into(), ROLLOUTS.into()])
+/// The reconcilers that carry out a rollout. The command runs no others, since nobody asked for their work.
+fn needed(backend: &Backend, start: &StartArgs) -> Vec<Arc<dyn Reconciler>> {
+    backend.reconcilers.runnable(start.helm.find(), &[PACKAGES.into(), ROLLOUTS.into()])
 }
 
 /// Refuses, before anything is stored, to start what this machine could not carry out.
-pub async fn check(backend: &Backend, how: &How) -> anyhow::Result<()> {
-    if !how.no_wait && backend.idle_folder()?.is_some() {
-        for reconciler in needed(how) {
+pub async fn check(backend: &Backend, start: &StartArgs) -> anyhow::Result<()> {
+    if !start.no_wait && backend.is_idle()? {
+        for reconciler in needed(backend, start) {
             reconciler.preflight().await.map_err(anyhow::Error::msg)?;
         }
     }
     Ok(())
 }
 
-/// Those of the last `podless run`, under this command's environment.
+/// The options of the last `podless run`, with the settings in this command's environment on top.
 pub async fn options(backend: &Backend) -> anyhow::Result<Options> {
     let mut options = Options::last_used(&backend.ports.table).await?;
-    options.settings = options.settings.with(&Settings::from_env(&[&reconcilers::settings(), HOST_SETTINGS].concat())?);
+    options.settings =
+        options.settings.with(&Settings::from_env(&[&backend.reconcilers.settings(), HOST_SETTINGS].concat())?);
     options.concurrency = if options.concurrency == 0 { WORKERS } else { options.concurrency };
     Ok(options)
 }
 
 /// `None` if there is an engine already.
-pub async fn start(backend: &Backend, how: &How) -> anyhow::Result<Option<Host>> {
-    start_with(backend, needed(how)).await
+pub async fn start(opened: &Opened, start: &StartArgs) -> anyhow::Result<Option<Host>> {
+    start_with(opened, needed(&opened.backend, start)).await
 }
 
-pub async fn start_with(backend: &Backend, running: Reconcilers) -> anyhow::Result<Option<Host>> {
-    let Some(state) = backend.idle_folder()? else { return Ok(None) };
-    match Host::for_command(state, running, options(backend).await?) {
+pub async fn start_with(opened: &Opened, running: Vec<Arc<dyn Reconciler>>) -> anyhow::Result<Option<Host>> {
+    let (Some(state), true) = (&opened.state, opened.backend.is_idle()?) else { return Ok(None) };
+    match Host::for_command(state, running, options(&opened.backend).await?) {
         Err(StateError::Locked(_)) => Ok(None),
         host => Ok(Some(host?.with_eks(Arc::new(AwsEks::default())))),
     }
@@ -73,6 +72,7 @@ pub async fn retry_outages(ports: &Ports) -> anyhow::Result<()> {
     Ok(ports.wake_all(ROLLOUTS).await?)
 }
 
-pub fn absent(backend: &BackendArgs) -> String {
-    format!("No engine is running. `podless apply -f FILE{0}` or `podless run{0}` carries on.", backend.flags())
+/// What to say when a rollout cannot go on for want of an engine.
+pub fn absent(flags: &str) -> String {
+    format!("No engine is running. `podless apply -f FILE{flags}` or `podless run{flags}` carries on.")
 }

@@ -6,11 +6,12 @@ use anyhow::anyhow;
 use clap::Args;
 use podless_addons::{Client, Loaded, Options};
 use podless_core::settings::duration;
+use podless_fleet::words::count;
 use podless_rollouts::Fleet;
 
 use crate::{
     args::HelmArgs,
-    output::{self, Cell, count},
+    output::{self, Cell},
 };
 
 #[derive(Args)]

@@ -3,36 +3,35 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use podless_fleet::{rollouts::POLL, view::rollout::remarks};
 use podless_rollouts::{
     admin::{Set, Status, next_command},
     stored::{ClusterState, State, Verb},
 };
 use podless_sets::set_key;
 
-use super::{How, engine, live::Live, text};
+use super::{engine, live::Live, start::StartArgs, text};
 use crate::{
-    backend::{Backend, BackendArgs},
+    args::Opened,
     commands::objects::why,
     output::{self, OutputArgs},
 };
 
-pub const POLL: Duration = Duration::from_millis(200);
 /// A status reads a row for each cluster, which DynamoDB bills for, so a large fleet is looked at less often.
 const POLL_PER_CLUSTER: Duration = Duration::from_millis(2);
 /// A cluster's detail can change without the set's record showing it.
 const POLLS_PER_STATUS: u32 = 5;
 
 pub struct Follower<'a> {
-    backend: &'a Backend,
-    arguments: &'a BackendArgs,
+    opened: &'a Opened,
     output: &'a OutputArgs,
     name: &'a str,
     is_aside: bool,
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(backend: &'a Backend, arguments: &'a BackendArgs, output: &'a OutputArgs, name: &'a str) -> Self {
-        Self { backend, arguments, output, name, is_aside: false }
+    pub fn new(opened: &'a Opened, output: &'a OutputArgs, name: &'a str) -> Self {
+        Self { opened, output, name, is_aside: false }
     }
 
     /// With `-o json`, standard output is kept for that.
@@ -42,10 +41,10 @@ impl<'a> Follower<'a> {
 
     /// `rollout status`
     pub async fn show(&self, set: &Set) -> anyhow::Result<()> {
-        let status = set.status(&self.backend.ports).await?;
-        let (mut advice, now) = (self.advice(set, &status).await?, self.backend.ports.now());
-        if !is_resting(set) && self.backend.idle_folder()?.is_some() {
-            advice.push(engine::absent(self.arguments));
+        let status = set.status(&self.opened.backend.ports).await?;
+        let (mut advice, now) = (self.advice(set, &status).await?, self.opened.backend.ports.now());
+        if !is_resting(set) && self.opened.backend.is_idle()? {
+            advice.push(engine::absent(&self.opened.flags));
         }
         self.output.print(&status, |status| [vec![text::status(status, now)], advice].concat().join("\n"))
     }
@@ -53,8 +52,8 @@ impl<'a> Follower<'a> {
     /// `rollout status --watch`
     pub async fn watch(&self) -> anyhow::Result<()> {
         let mut live = if self.output.is_json() { Live::json() } else { Live::new(false) };
-        if self.backend.idle_folder()?.is_some() {
-            output::note(&engine::absent(self.arguments));
+        if self.opened.backend.is_idle()? {
+            output::note(&engine::absent(&self.opened.flags));
         }
         let is_over = |set: &Set| Ok(is_resting(set) && matches!(set.progress.state, State::Complete | State::Halted));
         let (set, status) = self.until(&mut live, is_over).await?;
@@ -64,25 +63,25 @@ impl<'a> Follower<'a> {
     }
 
     /// After an `apply` that started nothing. Latecomers may still be owed the last rollout.
-    pub async fn catch_up(&self, number: u64, how: &How) -> anyhow::Result<()> {
+    pub async fn catch_up(&self, number: u64, start: &StartArgs) -> anyhow::Result<()> {
         let set = self.read().await?;
-        let status = set.status(&self.backend.ports).await?;
+        let status = set.status(&self.opened.backend.ports).await?;
         if is_resting(&set) && status.clusters().all(|cluster| cluster.state != ClusterState::Unreachable) {
             return self.conclude(&set, &status).await;
         }
-        self.follow(number, how).await
+        self.follow(number, start).await
     }
 
     /// Fails if rollout `number` halts, is rolled back or is superseded.
-    pub async fn follow(&self, number: u64, how: &How) -> anyhow::Result<()> {
-        let (set, status) = if how.no_wait {
+    pub async fn follow(&self, number: u64, start: &StartArgs) -> anyhow::Result<()> {
+        let (set, status) = if start.no_wait {
             let set = self.read().await?;
-            let status = set.status(&self.backend.ports).await?;
+            let status = set.status(&self.opened.backend.ports).await?;
             self.say(&text::title(&status));
             (set, status)
         } else {
             let mut live = Live::new(self.output.is_json());
-            let ended = Box::pin(self.drive(&mut live, number, how)).await;
+            let ended = Box::pin(self.drive(&mut live, number, start)).await;
             live.finish();
             ended?
         };
@@ -96,23 +95,22 @@ impl<'a> Follower<'a> {
     }
 
     /// Like [`Follower::follow`], for a command whose JSON is about something else.
-    pub async fn follow_aside(&self, number: u64, how: &How) -> anyhow::Result<()> {
-        Self { is_aside: true, ..*self }.follow(number, how).await
+    pub async fn follow_aside(&self, number: u64, start: &StartArgs) -> anyhow::Result<()> {
+        Self { is_aside: true, ..*self }.follow(number, start).await
     }
 
     /// Runs the engine whenever nothing else does, since another command's may end first.
-    async fn drive(&self, live: &mut Live, number: u64, how: &How) -> anyhow::Result<(Set, Status)> {
+    async fn drive(&self, live: &mut Live, number: u64, start: &StartArgs) -> anyhow::Result<(Set, Status)> {
         let is_over = |set: &Set| is_resting(set) || set.number() > number && !is_undo(set, number);
         loop {
-            if let Some(host) = engine::start(self.backend, how).await? {
+            if let Some(host) = engine::start(self.opened, start).await? {
                 let work = async {
                     engine::retry_outages(host.ports()).await?;
                     self.until(live, |set| Ok(is_over(set))).await
                 };
                 return host.run_during(work).await?;
             }
-            let (set, status) =
-                self.until(live, |set| Ok(is_over(set) || self.backend.idle_folder()?.is_some())).await?;
+            let (set, status) = self.until(live, |set| Ok(is_over(set) || self.opened.backend.is_idle()?)).await?;
             if is_over(&set) {
                 return Ok((set, status));
             }
@@ -129,8 +127,8 @@ impl<'a> Follower<'a> {
             let set = self.read().await?;
             let (is_over, seen) = (is_over(&set)?, Some((set.head.clone(), set.progress.clone())));
             if is_over || seen != shown || polls % POLLS_PER_STATUS == 0 {
-                let status = set.status(&self.backend.ports).await?;
-                live.show(&status, self.backend.ports.now())?;
+                let status = set.status(&self.opened.backend.ports).await?;
+                live.show(&status, self.opened.backend.ports.now())?;
                 if is_over {
                     return Ok((set, status));
                 }
@@ -142,15 +140,17 @@ impl<'a> Follower<'a> {
     }
 
     async fn read(&self) -> anyhow::Result<Set> {
-        Set::read(&self.backend.ports, self.name).await?.with_context(|| format!("set {} was forgotten", self.name))
+        Set::read(&self.opened.backend.ports, self.name)
+            .await?
+            .with_context(|| format!("set {} was forgotten", self.name))
     }
 
     async fn conclude(&self, set: &Set, status: &Status) -> anyhow::Result<()> {
         let mut advice = self.advice(set, status).await?;
         let has_more =
             !matches!(status.state, State::Complete | State::Halted | State::AwaitingApproval | State::Paused);
-        if (has_more || set.progress.in_flight().next().is_some()) && self.backend.idle_folder()?.is_some() {
-            advice.push(engine::absent(self.arguments));
+        if (has_more || set.progress.in_flight().next().is_some()) && self.opened.backend.is_idle()? {
+            advice.push(engine::absent(&self.opened.flags));
         }
         for line in advice {
             self.say(&line);
@@ -160,13 +160,13 @@ impl<'a> Follower<'a> {
 
     /// What is worth knowing besides the states, the root cause of a halt, and the next command.
     async fn advice(&self, set: &Set, status: &Status) -> anyhow::Result<Vec<String>> {
-        let (mut lines, flags) = (text::remarks(status, &self.arguments.flags()), self.arguments.flags());
+        let (mut lines, flags) = (remarks(status, &self.opened.flags), &self.opened.flags);
         if status.state == State::Halted {
-            lines.extend(why::causes(&self.backend.ports, &set_key(self.name)).await?);
+            lines.extend(why::causes(&self.opened.backend, &set_key(self.name)).await?);
         }
         let wave = status.wave.as_deref().unwrap_or_default();
         lines.extend(
-            next_command(self.name, &set.progress, wave, &flags).filter(|_| set.progress.number == status.number),
+            next_command(self.name, &set.progress, wave, flags).filter(|_| set.progress.number == status.number),
         );
         Ok(lines)
     }

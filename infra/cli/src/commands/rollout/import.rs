@@ -18,13 +18,13 @@ use crate::{
 };
 
 #[derive(Subcommand)]
-pub enum Import {
+pub enum ImportCommand {
     /// From Flux's releases. It changes nothing
-    Flux(Clusters),
+    Flux(ContextArgs),
     /// From the Helm releases that neither Flux nor podless manages. It changes nothing
     Helm {
         #[command(flatten)]
-        clusters: Clusters,
+        clusters: ContextArgs,
         /// Where a chart is: a repository's URL, its `oci://` address or its folder. May be repeated [default: look in
         /// the repositories of `helm repo add`]
         #[arg(long = "chart", value_name = "NAME=SOURCE", value_parser = pair)]
@@ -39,7 +39,7 @@ pub enum Import {
 }
 
 #[derive(Args)]
-pub struct Clusters {
+pub struct ContextArgs {
     /// The kubeconfig to use [default: those in KUBECONFIG, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -51,7 +51,7 @@ pub struct Clusters {
     name: String,
 }
 
-impl Import {
+impl ImportCommand {
     pub async fn execute(self) -> anyhow::Result<()> {
         let (Self::Flux(clusters) | Self::Helm { clusters, .. }) = &self;
         let surveys = clusters.survey(matches!(self, Self::Flux(_))).await?;
@@ -71,7 +71,7 @@ impl Import {
     }
 }
 
-impl Clusters {
+impl ContextArgs {
     /// One cluster that cannot be read fails them all, since the file would say that it has nothing.
     async fn survey(&self, with_sources: bool) -> anyhow::Result<Vec<Survey>> {
         let mut contexts: Vec<_> = self.contexts.iter().cloned().map(Some).collect();

@@ -8,13 +8,14 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
+use podless_fleet::words::relative;
 use podless_rollouts::{
     admin::{ClusterStatus, Status, WaveStatus},
     stored::{ClusterState, State},
 };
 
 use super::text;
-use crate::output::{self, Cell, relative};
+use crate::output::{self, Cell};
 
 /// In a larger fleet, only the clusters that are busy or in trouble get a line.
 const MAX_CLUSTER_LINES: usize = 20;

@@ -1,44 +1,43 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::ensure;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use jiff::Timestamp;
 use podless_core::util::text::shorten;
+use podless_fleet::{
+    Backend, Reconcilers,
+    objects::ObjectName,
+    view::{ClusterSummary, Listing, Matrix, Object, ShownCondition},
+    words::{DETAIL_WIDTH, count, span},
+};
 use serde::Serialize;
 
-use super::fleet::{self, Matrix, Objects, Sets};
+use super::condition;
 use crate::{
-    backend::{Backend, BackendArgs},
-    commands::cluster::{Summary, summaries},
-    output::{self, Cell, OutputArgs, count, span},
-    reconcilers,
-    target::{Named, Selector, UNREADABLE},
+    args::{BackendArgs, ScopeArgs, known},
+    output::{self, Cell, OutputArgs},
 };
 
-pub mod object;
+mod addons;
 
-use object::{Object, ShownCondition};
-
-/// `-o json` and `why` have the whole text.
-const DETAIL_WIDTH: usize = 160;
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// Each look reads every record, which DynamoDB bills for, so a large fleet is looked at less often.
 const WATCH_INTERVAL_PER_OBJECT: Duration = Duration::from_millis(1);
 
 #[derive(Args)]
-pub struct Status {
+pub struct StatusArgs {
     /// Only this kind, or this object
-    #[arg(value_name = "KIND[/NAME]", value_parser = Named::kind_or_object)]
-    only: Option<Named>,
+    #[arg(value_name = "KIND[/NAME]", value_parser = ObjectName::kind_or_object)]
+    only: Option<ObjectName>,
     #[command(flatten)]
     backend: BackendArgs,
     #[command(flatten)]
-    selector: Selector,
+    scope: ScopeArgs,
     /// Only the objects of these reconcilers
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = reconcilers::names())]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = known::names())]
     reconciler: Vec<String>,
     /// Only the objects in these conditions
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = condition::parser())]
     condition: Vec<ShownCondition>,
     /// Only each add-on's version, by cluster
     #[arg(long, conflicts_with_all = ["only", "namespace", "reconciler", "condition", "watch"])]
@@ -51,70 +50,45 @@ pub struct Status {
 }
 
 #[derive(Serialize)]
-struct Fleet {
+struct Shown<'a> {
     /// Why all the rest may be out of date or incomplete.
     problems: Vec<String>,
-    /// The rows that cannot be read.
-    #[serde(skip)]
-    unreadable: usize,
-    clusters: Vec<Summary>,
-    objects: Vec<Object>,
-}
-
-#[derive(Serialize)]
-struct Shown<'a> {
-    #[serde(flatten)]
-    fleet: &'a Fleet,
+    clusters: &'a [ClusterSummary],
+    objects: &'a [Object],
     /// Absent if only some of a cluster's objects were asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     addons: Option<Matrix<'a>>,
 }
 
-impl Status {
-    pub async fn execute(self) -> anyhow::Result<()> {
-        let backend = self.backend.open_whole().await?;
+impl StatusArgs {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let backend = self.backend.open(known).await?;
         if self.watch {
             return self.follow(&backend).await;
         }
-        let (mut fleet, now) = (self.read(&backend).await?, backend.ports.now());
-        fleet.objects.retain(|object| self.shows(object));
-        let (mut sets, mut objects) = (Sets::default(), Objects::new());
+        let (mut listing, now) = (self.read(&backend).await?, backend.ports.now());
+        listing.objects.retain(|object| self.shows(object));
         if self.is_whole() {
-            sets.update(&backend.ports).await?;
-            fleet.problems.extend(sets.problem.iter().map(|problem| Cell::from(problem).0));
-            objects.extend(fleet.clusters.iter().map(|cluster| (&*cluster.name, &[][..])));
-            let by_cluster = fleet.objects.chunk_by(|one, other| one.key.cluster == other.key.cluster);
-            objects.extend(by_cluster.map(|same| (&*same[0].key.cluster, same)));
+            listing.overview.sets.update(&backend.ports).await?;
         }
-        let addons = self.is_whole().then(|| Matrix::new(&fleet.clusters, &sets, &objects));
-        self.output.print(&Shown { fleet: &fleet, addons }, |shown| {
-            let addons = shown.addons.as_ref().map(fleet::table).unwrap_or_default();
-            render(&fleet, &addons, !self.addons, now)
-        })?;
-        ensure!(fleet.unreadable == 0, "{} cannot be read", count(fleet.unreadable, "stored row"));
+        let shown = Shown {
+            problems: problems(&listing, &backend)?,
+            clusters: &listing.overview.clusters,
+            objects: &listing.objects,
+            addons: self.is_whole().then(|| listing.matrix()),
+        };
+        self.output.print(&shown, |shown| render(shown, !self.addons, now))?;
+        ensure!(listing.unreadable == 0, "{} cannot be read", count(listing.unreadable, "stored row"));
         Ok(())
     }
 
-    async fn read(&self, backend: &Backend) -> anyhow::Result<Fleet> {
-        let (ports, only) = (&backend.ports, self.selector.cluster.as_deref());
-        let (clusters, mut records, damaged) =
-            futures::try_join!(summaries(ports, only), self.selector.records(ports, self.only.as_ref()), async {
-                Ok(if only.is_some() { Vec::new() } else { ports.table.all_clusters().await? })
-            })?;
-        let damaged: Vec<_> = damaged.into_iter().filter_map(Result::err).collect();
-        records.retain(|record| self.reconciler.is_empty() || self.reconciler.contains(&record.key.reconciler));
-        let objects: Vec<_> = records.into_iter().map(|record| Object::new(record, ports.now())).collect();
-        let problems = fleet::problems(backend, &clusters, &damaged)?.into_iter().map(|it| Cell::from(it).0).collect();
-        let unreadable = damaged.len() + objects.iter().filter(|object| object.state == UNREADABLE).count();
-        Ok(Fleet { problems, unreadable, clusters, objects })
+    async fn read(&self, backend: &Backend) -> anyhow::Result<Listing> {
+        Ok(Listing::read(backend, self.scope.selector(self.only.as_ref()), &self.reconciler).await?)
     }
 
     /// The table of add-ons needs all of a cluster's objects.
     fn is_whole(&self) -> bool {
-        self.only.is_none()
-            && self.selector.namespace.is_none()
-            && self.reconciler.is_empty()
-            && self.condition.is_empty()
+        self.only.is_none() && self.scope.namespace.is_none() && self.reconciler.is_empty() && self.condition.is_empty()
     }
 
     fn shows(&self, object: &Object) -> bool {
@@ -125,10 +99,11 @@ impl Status {
     async fn follow(&self, backend: &Backend) -> anyhow::Result<()> {
         let (mut shown, mut troubles, mut first) = (BTreeMap::<_, Object>::new(), Vec::new(), true);
         loop {
-            let (fleet, now) = (self.read(backend).await?, backend.ports.now());
-            let pause = WATCH_INTERVAL.max(WATCH_INTERVAL_PER_OBJECT * u32::try_from(fleet.objects.len())?);
+            let (listing, now) = (self.read(backend).await?, backend.ports.now());
+            let (problems, clusters) = (problems(&listing, backend)?, &listing.overview.clusters);
+            let pause = WATCH_INTERVAL.max(WATCH_INTERVAL_PER_OBJECT * u32::try_from(listing.objects.len())?);
             let (mut before, mut changed) = (std::mem::take(&mut shown), Vec::new());
-            for object in fleet.objects {
+            for object in listing.objects {
                 let earlier = before.remove(&object.key);
                 if earlier.map_or(self.shows(&object), |earlier| gist(&earlier) != gist(&object)) {
                     changed.push(object.clone());
@@ -148,9 +123,9 @@ impl Status {
                 return Ok(());
             }
             // Without the present time, they change only when something happens.
-            let current = [fleet.problems.clone(), cluster_lines(&fleet.clusters, Timestamp::MIN)].concat();
+            let current = [problems.clone(), cluster_lines(clusters, Timestamp::MIN)].concat();
             if std::mem::replace(&mut troubles, current) != troubles {
-                for line in [fleet.problems, cluster_lines(&fleet.clusters, now)].concat() {
+                for line in [problems, cluster_lines(clusters, now)].concat() {
                     output::note(&line);
                 }
             }
@@ -158,6 +133,10 @@ impl Status {
             tokio::time::sleep(pause).await;
         }
     }
+}
+
+fn problems(listing: &Listing, backend: &Backend) -> anyhow::Result<Vec<String>> {
+    Ok(listing.overview.problems(backend)?.into_iter().map(|problem| Cell::from(problem).0).collect())
 }
 
 fn gist(object: &Object) -> impl PartialEq {
@@ -176,7 +155,7 @@ fn table<'a>(objects: impl Iterator<Item = &'a Object>, now: Timestamp) -> Strin
             (&object.key.cluster).into(),
             (&object.key.object.namespace).into(),
             object.name().into(),
-            object.condition.cell(),
+            condition::cell(object.condition),
             (&object.state).into(),
             object.first_step.map(|at| span(at, now)).unwrap_or_default().into(),
             object.next(now).into(),
@@ -186,8 +165,8 @@ fn table<'a>(objects: impl Iterator<Item = &'a Object>, now: Timestamp) -> Strin
     output::table(["CLUSTER", "NAMESPACE", "OBJECT", "CONDITION", "STATE", "AGE", "NEXT", "DETAIL"], objects.map(row))
 }
 
-fn cluster_lines(clusters: &[Summary], now: Timestamp) -> Vec<String> {
-    let lines = |cluster: &Summary| {
+fn cluster_lines(clusters: &[ClusterSummary], now: Timestamp) -> Vec<String> {
+    let lines = |cluster: &ClusterSummary| {
         cluster
             .problems(now)
             .map(|problem| Cell::from(format!("Cluster {} is {problem}", cluster.name)).0)
@@ -197,13 +176,9 @@ fn cluster_lines(clusters: &[Summary], now: Timestamp) -> Vec<String> {
 }
 
 /// The add-ons come after the objects, so that they are what stays on the screen.
-fn render(
-    Fleet { problems, clusters, objects, .. }: &Fleet,
-    addons: &str,
-    with_objects: bool,
-    now: Timestamp,
-) -> String {
-    let tally = ShownCondition::value_variants().iter().filter_map(|condition| {
+fn render(Shown { problems, clusters, objects, addons }: &Shown, with_objects: bool, now: Timestamp) -> String {
+    let addons = &*addons.as_ref().map(addons::table).unwrap_or_default();
+    let tally = ShownCondition::ALL.iter().filter_map(|condition| {
         let number = objects.iter().filter(|object| object.condition == *condition).count();
         (number > 0).then(|| format!("{number} {}", condition.word()))
     });
@@ -225,7 +200,7 @@ fn render(
 mod tests {
     use podless_core::{Condition::*, Report, store::Record};
 
-    use super::{object::fixtures::*, *};
+    use super::{super::fixtures::*, *};
 
     #[test]
     fn the_table_says_what_each_object_waits_for() {
@@ -236,12 +211,8 @@ mod tests {
             Record { lease_until: Some(at(1_200)), ..record("api", Report::new(Working, "installing", ""), None) },
             Record { paused: true, ..record("old", installed(), None) },
         ];
-        let fleet = Fleet {
-            problems: Vec::new(),
-            unreadable: 0,
-            clusters: Vec::new(),
-            objects: records.map(|record| Object::new(record, at(1_000))).into(),
-        };
+        let objects: Vec<_> = objects(records).collect();
+        let shown = Shown { problems: Vec::new(), clusters: &[], objects: &objects, addons: None };
         let expected = "\
 CLUSTER  NAMESPACE  OBJECT       CONDITION  STATE       AGE  NEXT            DETAIL
 c1       ns         Package/db   ready      installed   10m  on change
@@ -250,6 +221,6 @@ c1       ns         Package/api  working    installing  10m  running
 c1       ns         Package/old  paused     installed   10m  on resume
 
 4 objects: 1 ready, 1 working, 1 stalled, 1 paused";
-        assert_eq!(render(&fleet, "", true, at(1_000)), expected);
+        assert_eq!(render(&shown, true, at(1_000)), expected);
     }
 }

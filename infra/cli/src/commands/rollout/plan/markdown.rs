@@ -1,9 +1,10 @@
 //! A plan for a pull request's comment.
 
+use podless_fleet::words::count;
 use podless_rollouts::admin::Plan;
 
 use super::text::{WAVE_COLUMNS, body, closing, heading, shown, wave_row};
-use crate::output::{Cell, count};
+use crate::output::Cell;
 
 /// GitHub takes 65,536 characters.
 const LIMIT: usize = 60_000;

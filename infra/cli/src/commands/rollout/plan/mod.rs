@@ -6,6 +6,7 @@ use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use podless_core::{Message, Ports, engine::Engine, settings::duration};
+use podless_fleet::{Backend, Reconcilers, words::count};
 use podless_local::{Lane, Queue};
 use podless_rollouts::admin::{self, PlanOptions};
 use podless_sets::{PACKAGES, ROLLOUTS};
@@ -13,10 +14,8 @@ use tokio::task::JoinSet;
 
 use super::{engine, file::FileArgs};
 use crate::{
-    args::HelmArgs,
-    backend::{Backend, BackendArgs},
-    output::{self, count},
-    reconcilers,
+    args::{BackendArgs, HelmArgs},
+    output,
 };
 
 mod markdown;
@@ -25,7 +24,7 @@ mod text;
 const STEP_TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Args)]
-pub struct Plan {
+pub struct PlanArgs {
     #[command(flatten)]
     file: FileArgs,
     #[command(flatten)]
@@ -62,9 +61,9 @@ enum Format {
 #[error("there are changes")]
 pub struct HasChanges;
 
-impl Plan {
-    pub async fn execute(self) -> anyhow::Result<()> {
-        let backend = self.backend.open_whole().await?;
+impl PlanArgs {
+    pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
+        let backend = self.backend.open(known).await?;
         backend.require([ROLLOUTS, PACKAGES])?;
         let fleet = admin::fleet(&backend.ports).await?;
         let (loaded, _) = self.file.load(&fleet, &self.helm).await?;
@@ -98,12 +97,12 @@ impl Plan {
     /// on with rollouts, and so change clusters.
     async fn engine(&self, backend: &Backend) -> anyhow::Result<(Ports, JoinSet<()>)> {
         let mut workers = JoinSet::new();
-        if backend.idle_folder()?.is_none() {
+        if !backend.is_idle()? {
             return Ok((backend.ports.clone(), workers));
         }
         let (queue, options) = (Arc::new(Queue::new([PACKAGES])), engine::options(backend).await?);
         let ports = Ports { waker: queue.clone(), scratch: std::env::temp_dir(), ..backend.ports.clone() };
-        for packages in reconcilers::only(reconcilers::with_helm(self.helm.find()), &[PACKAGES.into()]) {
+        for packages in backend.reconcilers.runnable(self.helm.find(), &[PACKAGES.into()]) {
             packages.preflight().await.map_err(anyhow::Error::msg)?;
             let engine = Arc::new(Engine::new(packages, ports.clone(), options.settings.clone()));
             let lanes = std::iter::repeat_n([queue.inbox(PACKAGES), queue.scans(PACKAGES)], options.concurrency);

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use podless_fleet::{
+    view::rollout::left_over,
+    words::{count, some},
+};
 use podless_rollouts::admin::{Group, Plan, PlannedWave};
 use podless_sets::forecast::{Forecast, Intent, ObjectChange, Operation};
 
-use super::super::text::some;
-use crate::output::{self, Cell, Tone, count};
+use crate::output::{self, Cell, Tone};
 
 /// Of one object. `-o json` has more.
 const CHANGED_LINES: usize = 80;
@@ -136,7 +139,7 @@ pub fn clusters_where(plan: &Plan, is: impl Fn(&Forecast) -> bool) -> usize {
 /// What is left over, and the totals.
 pub fn closing(plan: &Plan) -> Vec<String> {
     let clusters = || plan.waves.iter().flat_map(|wave| &wave.clusters);
-    let mut lines = super::super::text::left_over(clusters().map(|cluster| (&*cluster.name, &cluster.left_over[..])));
+    let mut lines = left_over(clusters().map(|cluster| (&*cluster.name, &cluster.left_over[..])));
     let total = |is: &dyn Fn(&ObjectChange) -> bool| {
         plan.addons
             .iter()

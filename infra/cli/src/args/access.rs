@@ -1,0 +1,128 @@
+//! The flags about one cluster: how to reach it, what it may be bound to, and its webhook.
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use clap::Args;
+use podless_core::{
+    cluster::{Connection, Kubeconfig},
+    ports::eks::EksCluster,
+};
+use podless_fleet::clusters::{Login, Rebinding, WebhookChoice, parse_roles};
+
+use super::usage::BadUsage;
+
+#[derive(Args)]
+pub struct KubeconfigArgs {
+    /// The kubeconfig to use [default: those in KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl KubeconfigArgs {
+    pub fn new(kubeconfig: Option<PathBuf>, context: Option<String>) -> Self {
+        Self { kubeconfig, context }
+    }
+
+    /// Reads the kubeconfig. Returns it with the absolute paths of its files.
+    pub fn load(&self) -> anyhow::Result<(Kubeconfig, Vec<PathBuf>)> {
+        let paths = self.paths().iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+        if let Some(path) = paths.iter().find(|path| !path.exists()) {
+            bail!("there is no kubeconfig at {}; name one with --kubeconfig or KUBECONFIG", path.display());
+        }
+        Ok((Kubeconfig::from_files(&paths, self.context.as_deref())?, paths))
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        let listed: Vec<_> = std::env::split_paths(&std::env::var_os("KUBECONFIG").unwrap_or_default())
+            .filter(|path| !path.as_os_str().is_empty())
+            .collect();
+        match &self.kubeconfig {
+            Some(path) => vec![path.clone()],
+            None if listed.is_empty() => vec![std::env::home_dir().unwrap_or_default().join(".kube/config")],
+            // As with kubectl, files that are missing are passed over, unless all are.
+            None if listed.iter().any(|path| path.exists()) => {
+                listed.into_iter().filter(|path| path.exists()).collect()
+            }
+            None => listed,
+        }
+    }
+}
+
+/// A kubeconfig, or else a cluster on EKS.
+#[derive(Args)]
+pub struct AccessArgs {
+    #[command(flatten)]
+    kubeconfig: KubeconfigArgs,
+    /// Reach the cluster through EKS, where it has this name, with AWS credentials and no kubeconfig
+    #[arg(long, value_name = "EKS_NAME", conflicts_with_all = ["kubeconfig", "context"])]
+    eks: Option<String>,
+    /// The EKS cluster's region [default: that of whoever connects]
+    #[arg(long, value_name = "REGION", requires = "eks", conflicts_with_all = ["kubeconfig", "context"])]
+    region: Option<String>,
+    /// An IAM role to assume first, as for a cluster in another account. `RECONCILER=ARN,...` gives each its own. May be
+    /// repeated
+    #[arg(long, value_name = "ARN", requires = "eks", conflicts_with_all = ["kubeconfig", "context"])]
+    role: Vec<String>,
+}
+
+impl AccessArgs {
+    pub fn is_given(&self) -> bool {
+        self.eks.is_some() || self.kubeconfig.kubeconfig.is_some() || self.kubeconfig.context.is_some()
+    }
+
+    pub fn login(&self) -> anyhow::Result<Login> {
+        let Some(name) = self.eks.clone() else {
+            let (kubeconfig, paths) = self.kubeconfig.load()?;
+            return Ok(Login::Kubeconfig { kubeconfig: kubeconfig.into(), paths });
+        };
+        let (role, roles) = parse_roles(&self.role)?;
+        let cluster = EksCluster { name, region: self.region.clone(), role, roles };
+        cluster.check().map_err(|error| BadUsage(error.to_string()))?;
+        Ok(Login::Eks(cluster))
+    }
+
+    /// Connects as the person who runs the command.
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        Ok(self.login()?.connect().await?)
+    }
+}
+
+#[derive(Args)]
+pub struct BindingArgs {
+    /// The cluster of this name was rebuilt, so bind the name to the new one. Give it once
+    #[arg(long)]
+    pub rebuilt: bool,
+    /// Serve the cluster in place of another engine or name, which you have stopped. Give it once
+    #[arg(long)]
+    pub take_over: bool,
+}
+
+impl BindingArgs {
+    pub fn rebinding(&self) -> Rebinding {
+        Rebinding { rebuilt: self.rebuilt, take_over: self.take_over }
+    }
+}
+
+#[derive(Args)]
+pub struct WebhookArgs {
+    /// On a stack, do without the webhook through which the cluster tells of changes, and take away any that it has
+    #[arg(long)]
+    no_webhook: bool,
+    /// On a stack, give the webhook a new token. The old one stops working
+    #[arg(long, conflicts_with = "no_webhook")]
+    rotate_token: bool,
+}
+
+impl WebhookArgs {
+    pub fn choice(&self) -> WebhookChoice {
+        match (self.no_webhook, self.rotate_token) {
+            (true, _) => WebhookChoice::Without,
+            (false, true) => WebhookChoice::RotateToken,
+            (false, false) => WebhookChoice::KeepToken,
+        }
+    }
+}

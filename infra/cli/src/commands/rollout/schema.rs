@@ -1,0 +1,18 @@
+//! `podless schema`
+
+use clap::Subcommand;
+
+use crate::output;
+
+#[derive(Subcommand)]
+pub enum SchemaCommand {
+    /// The file that `podless apply` takes
+    Addons,
+}
+
+impl SchemaCommand {
+    pub fn execute(self) -> anyhow::Result<()> {
+        let Self::Addons = self;
+        Ok(output::print(&serde_json::to_string_pretty(&podless_addons::schema())?)?)
+    }
+}

@@ -1,0 +1,35 @@
+//! Prints what an operation on the fleet reports, with advice that names this command's flags.
+
+use std::io;
+
+use podless_fleet::{Applied, Event};
+
+use crate::output::{self, Cell};
+
+/// Results go to standard output. Warnings and progress go to standard error.
+pub fn print(event: &Event) -> io::Result<()> {
+    match event {
+        Event::Undeclared { .. } => output::print(&format!("{event}; --prune removes it"))?,
+        Event::Applied { outcome: Applied::Kept, .. } => {
+            output::print(&format!("{event}, and --replace-crds replaces it"))?
+        }
+        Event::Registered { .. }
+        | Event::Unchanged { .. }
+        | Event::Removed { .. }
+        | Event::SecretKept { .. }
+        | Event::Released { .. }
+        | Event::Applied { .. } => output::print(&event.to_string())?,
+        Event::FinalizersLeft { cluster, .. } => output::note(&format!(
+            "{event}. To take them off, run `podless cluster remove {cluster} --release-finalizers` with --kubeconfig, \
+             --context or --eks"
+        )),
+        Event::MalformedDeadLetter { .. } => output::note(&Cell::from(event.to_string()).0),
+        Event::WebhookLeft { .. }
+        | Event::WaitingForSteps { .. }
+        | Event::NotAsked(_)
+        | Event::WaitingForAnswers(_)
+        | Event::NoDeadLetters
+        | Event::Redriven { .. } => output::note(&event.to_string()),
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! What a cluster is to be registered with, and the checks on it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
+
+use podless_core::{
+    ClusterError, Ports, Settings,
+    ports::eks::InvalidEks,
+    settings::SettingError,
+    store::{Access, InvalidClusterName, Registration, cluster_name},
+};
+use podless_sets::{Profile, Variable};
+use serde_json::{Value, json};
+
+use super::{login::Login, roles::check_roles};
+use crate::reconcilers::{ChoiceError, Reconcilers};
+
+/// The most bytes of labels and variables, since each rollout holds a copy of them.
+const PROFILE_LIMIT: usize = 16 << 10;
+
+/// A cluster as someone asks for it, unchecked.
+pub struct ClusterRequest {
+    pub name: String,
+    pub reconcilers: Vec<String>,
+    pub settings: Settings,
+    pub labels: BTreeMap<String, String>,
+    pub vars: BTreeMap<String, Value>,
+}
+
+/// A registration that has been checked, and of which nothing is stored yet.
+pub struct ClusterSpec {
+    pub(crate) profile: Profile,
+    pub(crate) reconcilers: BTreeSet<String>,
+    pub(crate) settings: Settings,
+    pub(crate) credentials: Credentials,
+}
+
+/// How the engine is to reach the cluster.
+pub enum Credentials {
+    /// A way in for which no secret needs to be stored.
+    Ready(Access),
+    /// A kubeconfig to store as a secret.
+    Kubeconfig(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidCluster {
+    #[error("its name does not fit: {0}")]
+    Name(InvalidClusterName),
+    #[error("`reconcilers` is empty")]
+    NoReconcilers,
+    #[error(transparent)]
+    Choice(#[from] ChoiceError),
+    #[error(transparent)]
+    Setting(#[from] SettingError),
+    #[error(transparent)]
+    Eks(#[from] InvalidEks),
+    #[error(transparent)]
+    Kubeconfig(#[from] ClusterError),
+    #[error(transparent)]
+    KubeconfigPath(#[from] io::Error),
+    #[error("`region`, `role` and `roles` need `eks`")]
+    EksMissing,
+    #[error("`context` needs `kubeconfig`")]
+    KubeconfigMissing,
+    #[error("give exactly one of `eks`, `kubeconfig` and `secret`")]
+    NotOneAccess,
+    #[error("{0:?} cannot name a label or a variable; use letters, digits and - _ . /")]
+    Key(String),
+    #[error("the label `name` is always the cluster's own name")]
+    NameLabel,
+    #[error("its labels and variables have {0} bytes, and the limit is {PROFILE_LIMIT}")]
+    TooLarge(usize),
+}
+
+impl ClusterRequest {
+    /// Checks the request without calling any server.
+    ///
+    /// `credentials` may read files, so it is only called once the name, the reconcilers and the settings have passed.
+    pub fn check<E: From<InvalidCluster>>(
+        self,
+        known: &Reconcilers,
+        credentials: impl FnOnce() -> Result<Credentials, E>,
+    ) -> Result<ClusterSpec, E> {
+        self.check_names(known)?;
+        let credentials = credentials()?;
+        if let Credentials::Ready(Access::Eks(eks)) = &credentials {
+            eks.check().map_err(InvalidCluster::from)?;
+            check_roles(eks, &self.reconcilers, known).map_err(InvalidCluster::from)?;
+        }
+        let Self { name, reconcilers, settings, labels, vars } = self;
+        let profile = Profile { name, labels: labels.into(), vars: vars.into() };
+        check_profile(&profile)?;
+        Ok(ClusterSpec { profile, reconcilers: reconcilers.into_iter().collect(), settings, credentials })
+    }
+
+    fn check_names(&self, known: &Reconcilers) -> Result<(), InvalidCluster> {
+        cluster_name(&self.name).map_err(InvalidCluster::Name)?;
+        if self.reconcilers.is_empty() {
+            return Err(InvalidCluster::NoReconcilers);
+        }
+        known.for_clusters(&self.reconcilers)?;
+        Ok(self.settings.check(&known.settings())?)
+    }
+}
+
+fn check_profile(profile: &Profile) -> Result<(), InvalidCluster> {
+    if let Some(key) = profile.labels.keys().chain(profile.vars.keys()).find(|key| !Variable::is_key(key)) {
+        return Err(InvalidCluster::Key(key.clone()));
+    }
+    if profile.labels.contains_key("name") {
+        return Err(InvalidCluster::NameLabel);
+    }
+    let size = json!(profile).to_string().len();
+    if size > PROFILE_LIMIT { Err(InvalidCluster::TooLarge(size)) } else { Ok(()) }
+}
+
+/// Gives a variable its type as `helm --set` does, so that `012` and `1.30` stay text.
+pub fn parse_variable(text: String) -> Value {
+    match serde_json::from_str(&text) {
+        Ok(value @ (Value::Bool(_) | Value::String(_))) => value,
+        Ok(Value::Number(number)) if number.as_i64().is_some_and(|whole| whole.to_string() == text) => number.into(),
+        _ => text.into(),
+    }
+}
+
+impl Credentials {
+    /// `is_local` says that the engine runs on this machine. Only then can it run a kubeconfig's credential plugin.
+    pub fn of(login: &Login, is_local: bool) -> Result<Self, ClusterError> {
+        Ok(match login {
+            Login::Eks(_) => Self::Ready(login.access()),
+            Login::Kubeconfig { kubeconfig, paths } if is_local && kubeconfig.needs_plugin() => {
+                Self::Ready(Access::Plugin { paths: paths.clone(), context: Some(kubeconfig.context().into()) })
+            }
+            Login::Kubeconfig { kubeconfig, .. } => Self::Kubeconfig(kubeconfig.to_secret()?),
+        })
+    }
+}
+
+impl ClusterSpec {
+    pub fn name(&self) -> &str {
+        &self.profile.name
+    }
+
+    /// Whether registering would change nothing.
+    pub(crate) async fn is_met_by(&self, stored: &Registration, ports: &Ports) -> bool {
+        (&self.profile, &self.reconcilers, &self.settings)
+            == (&Profile::of(stored), &stored.reconcilers, &stored.settings)
+            && match (&self.credentials, &stored.access) {
+                (Credentials::Ready(wanted), stored) => wanted == stored,
+                // Someone who may write the secret and not read it just writes it again.
+                (Credentials::Kubeconfig(text), Access::Secret { reference }) => {
+                    ports.secrets.get(reference).await.is_ok_and(|stored| stored == text.as_bytes())
+                }
+                (Credentials::Kubeconfig(_), _) => false,
+            }
+    }
+}

@@ -1,0 +1,137 @@
+//! What an operation reports while it runs.
+
+use std::{collections::BTreeSet, error::Error as _, fmt, io};
+
+use jiff::Timestamp;
+use podless_core::{ports::PortError, util::text::describe};
+
+use crate::{
+    error::Error,
+    words::{count, join, span},
+};
+
+/// Receives each event as it happens. If the observer fails, the operation ends with that error.
+pub type Observer<'a> = &'a dyn Fn(&Event) -> io::Result<()>;
+
+/// Each event is displayed as one line.
+#[derive(Debug)]
+pub enum Event {
+    Registered {
+        cluster: String,
+        reconcilers: BTreeSet<String>,
+    },
+    /// The cluster is registered as the file declares it already.
+    Unchanged {
+        cluster: String,
+    },
+    /// The cluster is registered, the file does not name it, and pruning was not asked for.
+    Undeclared {
+        cluster: String,
+    },
+    Removed {
+        cluster: String,
+    },
+    /// The kubeconfig of a removed cluster was left in this secret.
+    SecretKept {
+        reference: String,
+    },
+    /// Objects in a removed cluster may still carry these finalizers.
+    FinalizersLeft {
+        cluster: String,
+        finalizers: Vec<&'static str>,
+    },
+    /// The finalizers were taken off an object, which is named as `KIND NAMESPACE/NAME`.
+    Released {
+        object: String,
+    },
+    Applied {
+        object: String,
+        outcome: Applied,
+    },
+    /// A webhook's token was revoked, but its configuration could not be deleted from the cluster.
+    WebhookLeft {
+        name: String,
+        cause: Error,
+    },
+    /// Steps are still running, and the last of their leases ends at `until`.
+    WaitingForSteps {
+        now: Timestamp,
+        until: Timestamp,
+    },
+    /// The doctor's questions could not be sent to the reconcilers.
+    NotAsked(PortError),
+    WaitingForAnswers(usize),
+    /// A redrive was asked of a state folder.
+    NoDeadLetters,
+    Redriven {
+        reconciler: &'static str,
+        messages: usize,
+    },
+    MalformedDeadLetter {
+        reconciler: &'static str,
+        reason: String,
+    },
+}
+
+/// What became of an object in a cluster, in the words of `kubectl apply`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Applied {
+    Created,
+    Configured,
+    Unchanged,
+    Deleted,
+    /// Another field manager owns the CRD, so it was left as it is.
+    Kept,
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Registered { cluster, reconcilers } => {
+                write!(f, "cluster {cluster} registered for {}", join(reconcilers))
+            }
+            Self::Unchanged { cluster } => write!(f, "cluster {cluster} unchanged"),
+            Self::Undeclared { cluster } => write!(f, "cluster {cluster} is not in the file"),
+            Self::Removed { cluster } => write!(f, "cluster {cluster} removed; nothing was uninstalled"),
+            Self::SecretKept { reference } => write!(f, "its kubeconfig is still in the secret {reference}"),
+            Self::FinalizersLeft { cluster, finalizers } => write!(
+                f,
+                "warning: objects in {cluster} may still carry {}, and cannot be deleted while they do",
+                finalizers.join(", ")
+            ),
+            Self::Released { object } => write!(f, "released {object}"),
+            Self::Applied { object, outcome } => write!(f, "{object} {outcome}"),
+            Self::WebhookLeft { name, cause } => {
+                write!(f, "warning: the cluster still calls its webhook, to no effect: {cause}")?;
+                for deeper in std::iter::successors(cause.source(), |error| (*error).source()) {
+                    write!(f, ": {deeper}")?;
+                }
+                write!(f, ". To stop that, run `kubectl delete validatingwebhookconfiguration {name}`")
+            }
+            Self::WaitingForSteps { now, until } => {
+                write!(f, "waiting for running steps to end, at most {}", span(*now, *until))
+            }
+            Self::NotAsked(error) => write!(f, "warning: {}", describe(error)),
+            Self::WaitingForAnswers(missing) => write!(f, "waiting for {}", count(*missing, "answer")),
+            Self::NoDeadLetters => f.write_str("`podless run` has no dead letters"),
+            Self::Redriven { reconciler, messages } => {
+                write!(f, "{reconciler}: {} moved back to the inbox", count(*messages, "message"))
+            }
+            Self::MalformedDeadLetter { reconciler, reason } => {
+                write!(f, "{reconciler}: a malformed message stays: {reason}")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Applied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Created => "created",
+            Self::Configured => "configured",
+            Self::Unchanged => "unchanged",
+            Self::Deleted => "deleted",
+            Self::Kept => "kept: something else installed it",
+        })
+    }
+}

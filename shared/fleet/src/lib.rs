@@ -1,0 +1,29 @@
+//! What people do with a fleet, whether through the command, the console or the `register` function.
+//!
+//! - [`clusters`] and [`sources`] register, prepare and remove them. [`register`] offers both as CloudFormation resources.
+//! - [`view`] reads how the fleet stands, and [`doctor`] checks each link to it.
+//! - [`objects`] and [`rollouts`] find, pause, wake and steer what the reconcilers work on.
+//!
+//! All of it works on a [`Backend`], which is a stack or a state folder. Nothing here parses arguments or prints.
+//! Progress goes to an [`Observer`] as [`Event`]s. A message may suggest a whole command to run next, but if the way out
+//! is one of the caller's own flags or properties, the error is typed and the caller adds that advice.
+
+mod backend;
+pub mod clusters;
+pub mod doctor;
+mod error;
+mod event;
+pub mod objects;
+pub mod reconcilers;
+pub mod register;
+pub mod rollouts;
+pub mod sources;
+mod stack;
+pub mod view;
+pub mod words;
+
+pub use backend::{Backend, EngineLock, Folder, LockError};
+pub use error::Error;
+pub use event::{Applied, Event, Observer};
+pub use reconcilers::Reconcilers;
+pub use stack::{DeployedStack, StackError};

@@ -1,0 +1,119 @@
+//! A record as people and programs are shown it.
+
+use jiff::Timestamp;
+use podless_core::{Condition, Key, Obstacle, Summary, store::Record};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::{reconcilers::Reconcilers, words::relative};
+
+/// The engine's conditions, and a pause, which outranks them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ShownCondition {
+    Ready,
+    Working,
+    Stalled,
+    Paused,
+    Removed,
+}
+
+impl ShownCondition {
+    pub const ALL: [Self; 5] = [Self::Ready, Self::Working, Self::Stalled, Self::Paused, Self::Removed];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Working => "working",
+            Self::Stalled => "stalled",
+            Self::Paused => "paused",
+            Self::Removed => "removed",
+        }
+    }
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Object {
+    #[serde(flatten)]
+    pub key: Key,
+    pub condition: ShownCondition,
+    pub state: String,
+    pub detail: String,
+    pub error: Option<String>,
+    pub waits_for: Vec<Obstacle>,
+    pub remedy: String,
+    pub failures: u32,
+    pub running: bool,
+    /// Nothing is planned but the resync.
+    pub settled: bool,
+    pub first_step: Option<Timestamp>,
+    pub last_step: Option<Timestamp>,
+    pub next_wake: Option<Timestamp>,
+    /// What the reconciler shows of its memo.
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+    #[serde(skip)]
+    summary: String,
+}
+
+impl Object {
+    pub fn new(record: Record, known: &Reconcilers, now: Timestamp) -> Self {
+        let condition = match record.condition {
+            _ if record.paused => ShownCondition::Paused,
+            Condition::Working => ShownCondition::Working,
+            Condition::Ready => ShownCondition::Ready,
+            Condition::Stalled => ShownCondition::Stalled,
+            Condition::Removed => ShownCondition::Removed,
+        };
+        let reconciler = known.get(&record.key.reconciler);
+        let summary = reconciler.map(|reconciler| reconciler.summarize(&record.memo, &|at| relative(at, now)));
+        let Summary { fields, text } = summary.unwrap_or_default();
+        let (running, last_step) = (record.is_leased(now), record.last.as_ref().map(|last| last.at));
+        let (report, error) = record.last.map(|last| (last.report, last.error)).unwrap_or_default();
+        Self {
+            key: record.key,
+            condition,
+            state: report.state,
+            detail: report.detail,
+            error,
+            waits_for: report.waits_for,
+            remedy: report.remedy,
+            failures: record.failures,
+            running,
+            settled: record.settled,
+            first_step: record.first_step,
+            last_step,
+            next_wake: record.due.filter(|_| !running && !record.paused),
+            fields,
+            summary: text,
+        }
+    }
+
+    /// `KIND/NAME`
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.key.object.kind, self.key.object.name)
+    }
+
+    /// The version that a Package's last step found installed. It is empty if there is none, and `None` if unknown.
+    pub fn version(&self) -> Option<&str> {
+        self.fields.get("version")?.as_str()
+    }
+
+    /// The reconciler's summary, and then the last error or else the step's detail.
+    pub fn message(&self) -> String {
+        let parts = [&self.summary, self.error.as_ref().unwrap_or(&self.detail)].map(String::as_str);
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
+    }
+
+    pub fn next(&self, now: Timestamp) -> String {
+        match self.next_wake {
+            _ if self.running => "running".into(),
+            _ if self.condition == ShownCondition::Paused => "on resume".into(),
+            _ if self.settled => "on change".into(),
+            Some(due) if due <= now => "due".into(),
+            Some(due) if self.failures > 0 => format!("retry {} {}", self.failures, relative(due, now)),
+            due => due.map(|due| relative(due, now)).unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The words about a rollout that the command and the console share.
+
+use std::collections::BTreeMap;
+
+use podless_rollouts::{
+    admin::{ClusterStatus, Status},
+    stored::{Action, ClusterState, State, Verb},
+};
+
+use crate::words::some;
+
+pub fn action(action: &Action) -> String {
+    format!("{} by {}", verb(&action.verb), action.by)
+}
+
+pub fn verb(verb: &Verb) -> String {
+    match verb {
+        Verb::Apply => "applied".into(),
+        Verb::Undo { to } => format!("undone to {to}"),
+        Verb::Approve { wave } => format!("wave {wave} approved"),
+        Verb::Pause => "paused".into(),
+        Verb::Resume => "resumed".into(),
+        Verb::Skip { cluster } => format!("cluster {cluster} skipped"),
+    }
+}
+
+/// What is left over, and which clusters the rollout no longer describes. `flags` follow each command.
+pub fn remarks(status: &Status, flags: &str) -> Vec<String> {
+    let mut lines = left_over(status.clusters().map(|cluster| (&*cluster.name, &cluster.left_over[..])));
+    let named = |is: fn(&ClusterStatus) -> bool| {
+        Some(status.clusters().filter(|it| is(it)).map(|it| &*it.name).collect::<Vec<_>>()).filter(|it| !it.is_empty())
+    };
+    if let Some(names) = named(|cluster| cluster.differs) {
+        lines.push(format!(
+            "The labels or variables of {} differ from this rollout's; the next apply goes by the new ones.",
+            some(&names)
+        ));
+    }
+    if !status.in_no_wave.is_empty() {
+        lines.push(format!("No wave matches {}, so nothing is installed there.", some(&status.in_no_wave)));
+    }
+    if let Some(names) =
+        named(|cluster| cluster.state == ClusterState::Failed).filter(|_| status.state == State::Complete)
+    {
+        lines.push(format!(
+            "It failed on {}; `podless rollout resume {}{flags}` tries again.",
+            some(&names),
+            status.name
+        ));
+    }
+    lines
+}
+
+/// A line for each add-on that is left over. It takes each cluster's name, with the add-ons that are left over there.
+pub fn left_over<'a>(clusters: impl Iterator<Item = (&'a str, &'a [String])>) -> Vec<String> {
+    let mut by_addon = BTreeMap::<_, Vec<_>>::new();
+    for (cluster, addon) in clusters.flat_map(|(cluster, addons)| addons.iter().map(move |addon| (cluster, addon))) {
+        by_addon.entry(addon).or_default().push(cluster);
+    }
+    let mut lines: Vec<_> = by_addon.iter().map(|(addon, on)| format!("left over: {addon} on {}", some(on))).collect();
+    lines.extend((!lines.is_empty()).then(|| "What is left over keeps running until you give --prune.".into()));
+    lines
+}
