@@ -1,4 +1,4 @@
-//! The `podless` command: its arguments, and what it prints. The work itself is in `podless_fleet` and the other crates.
+//! The `podless` command: its arguments, and what it prints. It works through `podless_fleet` and other crates.
 //!
 //! It is a library too, so that a build with more reconcilers needs no fork.
 

@@ -11,7 +11,7 @@ pub fn print(event: &Event) -> io::Result<()> {
     match event {
         Event::Undeclared { .. } => output::print(&format!("{event}; --prune removes it"))?,
         Event::Applied { outcome: Applied::Kept, .. } => {
-            output::print(&format!("{event}, and --replace-crds replaces it"))?
+            output::print(&format!("{event}, and --replace-crds replaces it"))?;
         }
         Event::Registered { .. }
         | Event::Unchanged { .. }

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, HeaderName, Method, StatusCode, header};
 use podless_core::{Id, util::digest_of};
 
 pub struct Guard {
-    /// As a browser writes it in `Host`.
+    /// The address, as a browser writes it in `Host`.
     host: String,
     token: Id,
     is_spent: AtomicBool,

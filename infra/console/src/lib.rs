@@ -1,7 +1,7 @@
-//! The console that `podless ui` serves: the fleet and its rollouts, in a browser. `docs/guides/console.md` is its manual.
+//! The console that `podless ui` serves: the fleet and its rollouts, in a browser.
 //!
-//! A page reads and acts through `podless_fleet`, as the commands do, and is rendered from `templates/`. The style sheet
-//! and the script are in `assets/`. Only the one browser that comes with the token is let in.
+//! A page reads and acts through `podless_fleet`, as the commands do, and is rendered from `templates/`. The style
+//! sheet and the script are in `assets/`. `docs/guides/console.md` is the manual.
 
 mod action;
 mod frame;

@@ -9,7 +9,7 @@ use podless_core::{
 };
 
 use crate::{
-    error::Error,
+    error::{Error, LockError},
     event::{Event, Observer},
     reconcilers::Reconcilers,
     stack::{DeployedStack, StackError},
@@ -33,8 +33,6 @@ pub struct Folder {
     /// The cluster that `podless run` was last started for, or empty if it was started for none.
     pub own_cluster: String,
 }
-
-pub type LockError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The lock that an engine holds on a state folder while it runs.
 pub trait EngineLock: Send + Sync {

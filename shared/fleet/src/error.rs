@@ -10,6 +10,9 @@ use podless_core::{
 
 use crate::reconcilers::{ChoiceError, switch};
 
+/// Why a state folder's lock cannot be read.
+pub type LockError = Box<dyn std::error::Error + Send + Sync>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -18,9 +21,8 @@ pub enum Error {
     Rollouts(#[from] podless_rollouts::admin::Error),
     #[error(transparent)]
     Choice(#[from] ChoiceError),
-    /// The state folder's lock cannot be read.
     #[error(transparent)]
-    Lock(Box<dyn std::error::Error + Send + Sync>),
+    Lock(LockError),
     /// The observer could not pass an event on.
     #[error(transparent)]
     Observer(#[from] io::Error),

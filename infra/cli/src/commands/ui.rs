@@ -40,7 +40,7 @@ impl UiArgs {
             });
         }
         tokio::select! {
-            served = server.serve() => Ok(served?),
+            ended = server.serve() => Ok(ended?),
             stopped = stop_requested() => Ok(stopped?),
         }
     }

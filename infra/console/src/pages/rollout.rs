@@ -2,7 +2,10 @@
 
 use askama::Template;
 use podless_core::Condition;
-use podless_fleet::view::{KnownSet, Mark, SourceStatus, rollout as text};
+use podless_fleet::view::{
+    KnownSet, Mark, SourceStatus,
+    rollout::{action, remarks, verb},
+};
 use podless_rollouts::{
     admin::{Listed, Status},
     stored::{ClusterState, State},
@@ -84,13 +87,13 @@ pub async fn show(scene: &Scene<'_>, name: &str) -> anyhow::Result<Content> {
         badge: Badge::rollout(status.state),
         detail: Prose::sentence(&status.detail),
         buttons: buttons(known, &listed),
-        remarks: text::remarks(status, scene.flags).iter().map(|remark| Prose::sentence(remark)).collect(),
+        remarks: remarks(status, scene.flags).iter().map(|remark| Prose::sentence(remark)).collect(),
         cards: status.waves.iter().map(|wave| Card::of(known, wave, now)).collect(),
         tree: tree.map(Tree::without_advice),
         lists_all,
         clusters: clusters(known, lists_all, scene),
         commit: status.commit.as_deref().map(short),
-        actions: status.actions.iter().rev().map(|it| (text::verb(&it.verb), &*it.by, When::new(it.at, now))).collect(),
+        actions: status.actions.iter().rev().map(|it| (verb(&it.verb), &*it.by, When::new(it.at, now))).collect(),
         source: git(scene, name).await?,
         past: listed.into_iter().skip(1).map(|listed| Past::of(listed, known, scene)).collect(),
         steps: link::object(&set_key(name)),
@@ -180,7 +183,7 @@ impl Past {
         Self {
             badge: Badge::rollout(listed.state),
             commit: listed.commit.as_deref().map(short).unwrap_or_default().into(),
-            actions: listed.actions.iter().map(text::action).collect::<Vec<_>>().join("; "),
+            actions: listed.actions.iter().map(action).collect::<Vec<_>>().join("; "),
             when: When::new(listed.at, scene.now),
             back: (listed.state == State::Complete).then(|| Button::new("Go back", &back)),
             listed,

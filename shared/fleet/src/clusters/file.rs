@@ -97,8 +97,9 @@ pub async fn apply_file(
 ) -> Result<(), ApplyError> {
     let ports = &backend.ports;
     backend.require(specs.iter().flat_map(|spec| &spec.reconcilers))?;
-    let (declared, others): (Vec<_>, Vec<_>) = (ports.table.clusters().await.map_err(Error::from)?.into_iter())
-        .partition(|stored| specs.iter().any(|spec| spec.name() == stored.name));
+    let registered = ports.table.clusters().await.map_err(Error::from)?;
+    let (declared, others): (Vec<_>, Vec<_>) =
+        registered.into_iter().partition(|stored| specs.iter().any(|spec| spec.name() == stored.name));
     if let Some(own) = others.iter().find(|other| prune && backend.was_run_on(other)) {
         return Err(ApplyError::PrunesOwnCluster(own.name.clone()));
     }
@@ -125,18 +126,18 @@ impl ClusterEntry {
         let Self { name, eks, region, role, roles, kubeconfig, context, secret, reconcilers, settings, labels, vars } =
             self;
         let reconcilers = reconcilers.unwrap_or_else(|| vec![DEFAULT.into()]);
-        ClusterRequest { name, reconcilers, settings, labels, vars }.check(known, || match (eks, kubeconfig, secret) {
-            (None, ..) if region.is_some() || role.is_some() || !roles.is_empty() => Err(InvalidCluster::EksMissing),
-            (_, None, _) if context.is_some() => Err(InvalidCluster::KubeconfigMissing),
-            (Some(name), None, None) => Ok(Credentials::Ready(Access::Eks(EksCluster { name, region, role, roles }))),
+        let request = ClusterRequest { name, reconcilers, settings, labels, vars }.check(known)?;
+        let names_eks = region.is_some() || role.is_some() || !roles.is_empty();
+        request.with_credentials(match (eks, kubeconfig, secret) {
+            (None, ..) if names_eks => return Err(InvalidCluster::EksMissing),
+            (_, None, _) if context.is_some() => return Err(InvalidCluster::KubeconfigMissing),
+            (Some(name), None, None) => Credentials::Ready(Access::Eks(EksCluster { name, region, role, roles })),
             (None, Some(path), None) => {
                 let login = Login::from_files(vec![std::path::absolute(folder.join(path))?], context.as_deref())?;
-                Ok(Credentials::of(&login, is_local)?)
+                Credentials::of(&login, is_local)?
             }
-            (None, None, Some(reference)) if !reference.is_empty() => {
-                Ok(Credentials::Ready(Access::Secret { reference }))
-            }
-            _ => Err(InvalidCluster::NotOneAccess),
+            (None, None, Some(reference)) if !reference.is_empty() => Credentials::Ready(Access::Secret { reference }),
+            _ => return Err(InvalidCluster::NotOneAccess),
         })
     }
 }

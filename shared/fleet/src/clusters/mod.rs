@@ -26,5 +26,5 @@ pub use remove::remove;
 pub(crate) use remove::unregister;
 pub(crate) use roles::check_roles;
 pub use roles::parse_roles;
-pub use spec::{ClusterRequest, ClusterSpec, Credentials, InvalidCluster, parse_variable};
+pub use spec::{CheckedRequest, ClusterRequest, ClusterSpec, Credentials, InvalidCluster, parse_variable};
 pub use webhook::{WebhookChoice, WebhookRequest};

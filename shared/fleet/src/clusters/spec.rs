@@ -29,6 +29,12 @@ pub struct ClusterRequest {
     pub vars: BTreeMap<String, Value>,
 }
 
+/// A request that has passed its first checks, and still needs credentials.
+pub struct CheckedRequest<'a> {
+    request: ClusterRequest,
+    known: &'a Reconcilers,
+}
+
 /// A registration that has been checked, and of which nothing is stored yet.
 pub struct ClusterSpec {
     pub(crate) profile: Profile,
@@ -76,33 +82,29 @@ pub enum InvalidCluster {
 }
 
 impl ClusterRequest {
-    /// Checks the request without calling any server.
-    ///
-    /// `credentials` may read files, so it is only called once the name, the reconcilers and the settings have passed.
-    pub fn check<E: From<InvalidCluster>>(
-        self,
-        known: &Reconcilers,
-        credentials: impl FnOnce() -> Result<Credentials, E>,
-    ) -> Result<ClusterSpec, E> {
-        self.check_names(known)?;
-        let credentials = credentials()?;
-        if let Credentials::Ready(Access::Eks(eks)) = &credentials {
-            eks.check().map_err(InvalidCluster::from)?;
-            check_roles(eks, &self.reconcilers, known).map_err(InvalidCluster::from)?;
-        }
-        let Self { name, reconcilers, settings, labels, vars } = self;
-        let profile = Profile { name, labels: labels.into(), vars: vars.into() };
-        check_profile(&profile)?;
-        Ok(ClusterSpec { profile, reconcilers: reconcilers.into_iter().collect(), settings, credentials })
-    }
-
-    fn check_names(&self, known: &Reconcilers) -> Result<(), InvalidCluster> {
+    /// Checks the name, the reconcilers and the settings. Their mistakes are reported before any file is read.
+    pub fn check(self, known: &Reconcilers) -> Result<CheckedRequest<'_>, InvalidCluster> {
         cluster_name(&self.name).map_err(InvalidCluster::Name)?;
         if self.reconcilers.is_empty() {
             return Err(InvalidCluster::NoReconcilers);
         }
         known.for_clusters(&self.reconcilers)?;
-        Ok(self.settings.check(&known.settings())?)
+        self.settings.check(&known.settings())?;
+        Ok(CheckedRequest { request: self, known })
+    }
+}
+
+impl CheckedRequest<'_> {
+    /// Checks the credentials, the labels and the variables. No server is called.
+    pub fn with_credentials(self, credentials: Credentials) -> Result<ClusterSpec, InvalidCluster> {
+        let ClusterRequest { name, reconcilers, settings, labels, vars } = self.request;
+        if let Credentials::Ready(Access::Eks(eks)) = &credentials {
+            eks.check()?;
+            check_roles(eks, &reconcilers, self.known)?;
+        }
+        let profile = Profile { name, labels: labels.into(), vars: vars.into() };
+        check_profile(&profile)?;
+        Ok(ClusterSpec { profile, reconcilers: reconcilers.into_iter().collect(), settings, credentials })
     }
 }
 

@@ -122,7 +122,7 @@ fn read(mut given: Properties, mut previous: Properties, known: &Reconcilers) ->
     let rebinding = Rebinding { rebuilt: turns_true("Rebuilt")?, take_over: turns_true("TakeOver")? };
     let webhook = if given.flag("NoWebhook")? { WebhookChoice::Without } else { WebhookChoice::KeepToken };
     let (role, roles) = clusters::parse_roles(&Vec::from_iter(given.text("Roles")?))?;
-    // In a map, CloudFormation has lost their types, and they are read as `--var` reads them.
+    // CloudFormation turns a map's values into text, so they get their types as `cluster add` gives them.
     let vars = if given.is_text("Vars") {
         given.data("Vars")?.unwrap_or_default()
     } else {

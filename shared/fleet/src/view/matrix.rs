@@ -89,7 +89,7 @@ impl<'a> Matrix<'a> {
     }
 }
 
-/// As a list, with an item for each add-on on each cluster.
+/// A matrix is written as a list, with an item for each add-on on each cluster.
 impl Serialize for Matrix<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut items = Vec::new();

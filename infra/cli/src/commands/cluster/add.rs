@@ -47,17 +47,14 @@ impl AddArgs {
             labels: self.labels.into_iter().collect(),
             vars: self.vars.into_iter().map(|(key, value)| (key, parse_variable(value))).collect(),
         };
-        let mut login = None;
-        let credentials = || anyhow::Ok(Credentials::of(login.insert(self.access.login()?), self.backend.is_folder())?);
-        let spec = request.check(known, credentials).map_err(|error| match error.downcast::<InvalidCluster>() {
-            Ok(invalid) => BadUsage(invalid.to_string()).into(),
-            Err(other) => other,
-        })?;
+        let bad_usage = |invalid: InvalidCluster| BadUsage(invalid.to_string());
+        let request = request.check(known).map_err(bad_usage)?;
+        let login = self.access.login()?;
+        let spec = request.with_credentials(Credentials::of(&login, self.backend.is_folder())?).map_err(bad_usage)?;
         let backend = self.backend.create(known).await?;
         clusters::register(&backend, &spec, self.binding.rebinding(), &progress::print).await?;
 
         let (name, choice) = (spec.name(), self.webhook.choice());
-        let Some(login) = login else { return Ok(()) };
         let set_up = WebhookRequest::of(&spec, choice).apply(&backend, login.connect(), &progress::print);
         let Err(error) = Box::pin(set_up).await.map_err(anyhow::Error::from) else { return Ok(()) };
         // The credentials are meant for the functions, and need not be an administrator's or work from here.

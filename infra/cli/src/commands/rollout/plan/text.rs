@@ -11,7 +11,7 @@ use podless_sets::forecast::{Forecast, Intent, ObjectChange, Operation};
 
 use crate::output::{self, Cell, Tone};
 
-/// Of one object. `-o json` has more.
+/// The most lines that are shown of one object's diff. `-o json` has more.
 const CHANGED_LINES: usize = 80;
 const CREATED_LINES: usize = 30;
 const LINE_WIDTH: usize = 200;
