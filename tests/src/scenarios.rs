@@ -15,21 +15,28 @@ macro_rules! on_our_crds {
 
 /// Makes two tests of each scenario: one on our CRDs, and one on the original project's.
 ///
-/// The second runs only with `--full`, unless the scenario is marked `#[always]`.
+/// The second runs only with `--full`, unless the scenario is marked `#[always]`. If it is marked `#[full]`, the first
+/// also runs only with `--full`.
 #[macro_export]
 macro_rules! on_both_crds {
     ($reconciler:literal: $($(#[$mark:ident])? $scenario:ident),+ $(,)?) => {
         mod our_crds {
-            $($crate::scenario!($scenario, "", $crate::Crds::Ours($reconciler));)+
+            $($crate::on_both_crds!(@ours $reconciler, $scenario $(, $mark)?);)+
         }
         mod original_crds {
             $($crate::on_both_crds!(@original $reconciler, $scenario $(, $mark)?);)+
         }
     };
+    (@ours $reconciler:literal, $scenario:ident, full) => {
+        $crate::scenario!(#[ignore = "runs with --full"] $scenario, "", $crate::Crds::Ours($reconciler));
+    };
+    (@ours $reconciler:literal, $scenario:ident $(, always)?) => {
+        $crate::scenario!($scenario, "", $crate::Crds::Ours($reconciler));
+    };
     (@original $reconciler:literal, $scenario:ident, always) => {
         $crate::scenario!($scenario, "", $crate::Crds::Original($reconciler));
     };
-    (@original $reconciler:literal, $scenario:ident) => {
+    (@original $reconciler:literal, $scenario:ident $(, full)?) => {
         $crate::scenario!(#[ignore = "runs with --full"] $scenario, "", $crate::Crds::Original($reconciler));
     };
 }

@@ -9,7 +9,7 @@ Usage: cargo xtask test [OPTION]... [FILTER]...
 
 Runs the tests whose names contain a filter, or all of them.
 
-  --unit             Only the tests that need no server. No program is built
+  --unit, --lib      Only the tests that need no server. No program is built
   --test NAME        Only this test program, such as end_to_end. It can be repeated
   --full             Also the tests that CI has no time for
   --skip FILTER      Not the tests whose names contain this
@@ -46,7 +46,7 @@ impl Options {
             match (flag, joined) {
                 ("--test", _) => options.programs.push(value()?),
                 ("--skip", _) => options.filters.extend([flag.into(), value()?]),
-                ("--unit", None) => options.unit = true,
+                ("--unit" | "--lib", None) => options.unit = true,
                 ("--full", None) => options.full = true,
                 ("--exact", None) => options.filters.push(flag.into()),
                 ("--nocapture" | "--no-capture", None) => options.no_capture = true,

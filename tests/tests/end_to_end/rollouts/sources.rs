@@ -247,6 +247,7 @@ async fn a_token_goes_to_no_other_origin_and_a_url_holds_none() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn a_repository_past_the_limit_is_refused_and_not_fetched_again() -> Result<()> {
     let fleet = empty_fleet()?;
     let git = repository(&fleet, "{}").await?;
