@@ -16,6 +16,7 @@ async fn plane() -> Result<&'static ControlPlane> {
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn a_pool_has_the_size_that_is_asked_for() -> Result<()> {
     let bench = Bench::new(plane().await?).await?;
     bench.start::<RequirementSpec>("env", json!({"template": graph("a"), "enableCache": true, "poolSize": 2})).await?;
@@ -77,6 +78,7 @@ async fn the_example_in_the_manual_works() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "runs with --full"]
 async fn kubectl_wait_is_safe_after_an_edit() -> Result<()> {
     let plane = plane().await?;
     let bench = Bench::environment(plane, graph("db")).await?;

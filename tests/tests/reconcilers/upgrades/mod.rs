@@ -20,7 +20,7 @@ podless_testbed::on_both_crds!("upgrades":
     a_spec_creates_the_object,
     no_object_and_no_spec_writes_nothing,
     no_spec_deletes_the_object,
-    #[always] another_spec_replaces_the_object,
+    another_spec_replaces_the_object,
     an_unreadable_object_asks_no_provider,
     an_outage_or_an_unknown_cluster_leaves_the_object,
     the_channel_follows_group_and_version,
@@ -51,7 +51,7 @@ podless_testbed::on_both_crds!("upgrades":
     a_spec_that_admission_refuses_replaces_nothing,
     a_saved_spec_gives_way_to_what_the_provider_says_now,
     beside_the_operator_neither_replaces_the_others_object,
-    #[always] samples_work_as_they_come_from_upstream,
+    samples_work_as_they_come_from_upstream,
 );
 
 /// An operator namespace of its own, and an engine that steps only when told to.
