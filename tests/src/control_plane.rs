@@ -131,6 +131,11 @@ impl ControlPlane {
         Ok(())
     }
 
+    /// The URL of the etcd that holds its objects.
+    pub fn etcd(&self) -> &str {
+        &self.api_server.etcd
+    }
+
     /// The audit events so far, one to a line.
     pub fn audit_log(&self) -> Result<Vec<String>> {
         let log = fs::read(self.api_server.folder.join("audit.log")).context("reading the audit log")?;

@@ -40,6 +40,15 @@ use podless_helm::{
 use podless_sets::package::{FINALIZER, Package, SET_LABEL};
 use settings::{ECR_ALIASES, HELM_TIMEOUT, MANAGEMENT_CLUSTER, WORKLOAD_INTERVAL};
 
+/// What this reconciler keeps in the table.
+pub mod stored {
+    pub use crate::{
+        observe::Memo as PackageMemo,
+        pin::{Hold, Pin},
+        step::set::Memo as SetMemo,
+    };
+}
+
 pub struct Packages {
     helm: PathBuf,
     registry: Registry,

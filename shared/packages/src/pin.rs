@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Pin {
+pub struct Pin {
     /// The Package's name.
     pub name: String,
     pub set: String,
@@ -32,7 +32,7 @@ pub(crate) struct Pin {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Hold {
+pub enum Hold {
     Wanted,
     /// It has left the set's file, and keeps running.
     LeftOver,

@@ -75,6 +75,15 @@ async fn make_bare(plane: &ControlPlane) -> Result<()> {
     drop_leases(plane.kubeconfig()).await
 }
 
+/// What `rollout status -o json` printed, in short.
+pub fn summary(status: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let clusters =
+        status["waves"].as_array().into_iter().flatten().filter_map(|wave| wave["clusters"].as_array()).flatten();
+    let clusters: Vec<_> = clusters.map(|it| format!("{} {}", text(&it["name"]), text(&it["state"]))).collect();
+    format!("{} {}: {}", status["number"], text(&status["state"]), clusters.join(", "))
+}
+
 impl<'a> Fleet<'a> {
     pub fn new(stack: Option<&'a Stack>) -> Result<Self> {
         let namespace = format!("apps-{}", fastrand::u32(100_000..1_000_000));
@@ -157,11 +166,7 @@ impl<'a> Fleet<'a> {
 
     /// Such as `2 halted: dev failed, prod pending`.
     pub async fn summary(&self) -> Result<String> {
-        let (status, text) = (self.status().await?, |value: &Value| value.as_str().unwrap_or_default().to_owned());
-        let clusters =
-            status["waves"].as_array().into_iter().flatten().filter_map(|wave| wave["clusters"].as_array()).flatten();
-        let clusters: Vec<_> = clusters.map(|it| format!("{} {}", text(&it["name"]), text(&it["state"]))).collect();
-        Ok(format!("{} {}: {}", status["number"], text(&status["state"]), clusters.join(", ")))
+        Ok(summary(&self.status().await?))
     }
 
     pub async fn wait_for(&self, summary: &str) -> Result<()> {

@@ -38,7 +38,7 @@ const LATER: Duration = Duration::from_mins(1);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Memo {
+pub struct Memo {
     /// The id of the last update that was taken or refused.
     accepted: String,
     refusal: Option<String>,
