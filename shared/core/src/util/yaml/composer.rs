@@ -36,7 +36,7 @@ pub fn split(text: &str, limits: Limits) -> Result<Vec<Node>, YamlError> {
             None => current.extend([line, "\n"]),
             Some(rest) if rest.is_empty() || rest.starts_with('#') => {
                 let text = std::mem::take(&mut current);
-                let mut composer = Composer { aliased, first_line, ..Composer::new(&text, limits) };
+                let mut composer = Composer { first_line, aliased, ..Composer::new(&text, limits) };
                 documents.push(composer.first_document()?);
                 (first_line, aliased) = (index + 1, composer.aliased);
             }

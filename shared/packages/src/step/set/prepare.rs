@@ -32,7 +32,7 @@ pub async fn prepare(cluster: &Cluster, namespace: &str) -> Result<Option<Hindra
                 waiting = Some(Hindrance::CrdNotServed);
             }
             Some(live) if condition(&json!(live), "Established", "True").is_none() => {
-                waiting = Some(Hindrance::CrdNotServed)
+                waiting = Some(Hindrance::CrdNotServed);
             }
             Some(_) => {}
         }
