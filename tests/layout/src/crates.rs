@@ -21,7 +21,8 @@ fn cargo_tree(arguments: &[&str]) -> String {
 pub fn arrows() -> Arrows {
     let (root, mut arrows, mut user) = (xtask::workspace().unwrap(), Arrows::new(), String::new());
     for line in cargo_tree(&["--workspace", "--depth=1", "--no-dedupe", "--prefix=depth"]).lines() {
-        let folder = line.split_once(" (").and_then(|(_, path)| Path::new(path.strip_suffix(')')?).strip_prefix(&root).ok());
+        let folder =
+            line.split_once(" (").and_then(|(_, path)| Path::new(path.strip_suffix(')')?).strip_prefix(&root).ok());
         let Some(folder) = folder.map(|folder| folder.display().to_string()) else { continue };
         if line.starts_with('0') {
             arrows.insert(folder.clone(), BTreeSet::new());

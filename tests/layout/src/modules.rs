@@ -107,7 +107,9 @@ impl Visit<'_> for Module {
             Item::Use(import) => return self.import(Name::new(), &import.tree),
             Item::Mod(module) => {
                 let is_compiled = !module.attrs.iter().any(|attribute| attribute.path().is_ident("cfg"));
-                return self.children.extend((is_compiled && module.content.is_none()).then(|| module.ident.to_string()));
+                return self
+                    .children
+                    .extend((is_compiled && module.content.is_none()).then(|| module.ident.to_string()));
             }
             Item::Const(item) => Some(&item.ident),
             Item::Enum(item) => Some(&item.ident),
