@@ -53,12 +53,14 @@ impl Chart {
         self
     }
 
-    /// Adds a hook that keeps Helm waiting until a test finishes its pod.
+    /// Adds a hook that keeps Helm waiting until a test finishes its pod. A played node leaves the pod alone, since the
+    /// pod names another scheduler.
     pub fn with_hook(self, event: &str) -> Self {
         let job = format!(
             "apiVersion: batch/v1\nkind: Job\nmetadata:\n  name: {{{{ .Release.Name }}}}-hook-{{{{ .Release.Revision }}}}\n  \
              annotations: {{helm.sh/hook: {event}}}\n\
-             spec:\n  template:\n    spec:\n      restartPolicy: Never\n      containers: [{{name: hook, image: none}}]\n"
+             spec:\n  template:\n    spec:\n      restartPolicy: Never\n      schedulerName: none\n      \
+             containers: [{{name: hook, image: none}}]\n"
         );
         self.file("templates/hook.yaml", &job)
     }

@@ -4,20 +4,20 @@
 //! shell that reads from the pipe, and kills the group when the pipe closes.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io::{PipeReader, PipeWriter},
     net::TcpListener,
-    os::unix::process::CommandExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{
-        LazyLock,
+        LazyLock, Mutex, PoisonError,
         atomic::{AtomicU16, Ordering},
     },
     time::Instant,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::Process;
@@ -26,17 +26,20 @@ struct Lifeline {
     reader: PipeReader,
     writer: PipeWriter,
     root: PathBuf,
+    /// The shell that removes `root`, unless `PODLESS_KEEP_LOGS` is set.
+    remover: Mutex<Option<Child>>,
 }
 
 fn lifeline() -> Result<&'static Lifeline> {
     static LIFELINE: LazyLock<Result<Lifeline>> = LazyLock::new(|| {
         let (reader, writer) = std::io::pipe()?;
-        let root = tempfile::Builder::new().prefix("podless-bed-").tempdir()?.keep();
-        if std::env::var_os("PODLESS_KEEP_LOGS").is_none() {
-            // The pause lets the daemons die first, so that none writes there any more.
-            guard(&reader, r#"sleep 1; rm -rf -- "$1""#, &root)?;
-        }
-        Ok(Lifeline { reader, writer, root })
+        // The folder holds administrators' tokens.
+        let private = Permissions::from_mode(0o700);
+        let root = tempfile::Builder::new().prefix("podless-bed-").permissions(private).tempdir()?.keep();
+        // The pause lets the daemons die first, so that none writes there any more.
+        let remover = || guard(&reader, r#"sleep 1; rm -rf -- "$1""#, &root);
+        let remover = Mutex::new(std::env::var_os("PODLESS_KEEP_LOGS").is_none().then(remover).transpose()?);
+        Ok(Lifeline { reader, writer, root, remover })
     });
     LIFELINE.as_ref().map_err(|error| anyhow!("setting up the test bed: {error:#}"))
 }
@@ -57,6 +60,17 @@ pub fn scratch(name: &str) -> Result<PathBuf> {
     Ok(tempfile::Builder::new().prefix(&format!("{name}-")).tempdir_in(root()?)?.keep())
 }
 
+/// Removes every [scratch] folder now, and not a second after this process has ended. Drop all daemons first.
+pub fn remove_scratch() -> Result<()> {
+    let Lifeline { root, remover, .. } = lifeline()?;
+    if let Some(mut remover) = remover.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        fs::remove_dir_all(root).with_context(|| format!("removing {}", root.display()))?;
+        remover.kill()?;
+        remover.wait()?;
+    }
+    Ok(())
+}
+
 /// Hands the lifeline to a process that does nothing, and returns its id. Daemons that are never dropped then last
 /// until that process is killed.
 pub fn keep_running() -> Result<u32> {
@@ -74,6 +88,7 @@ pub(crate) fn free_port() -> Result<u16> {
 
 /// Dropping it kills the process and its process group.
 pub struct Daemon {
+    name: String,
     child: Child,
     guard: Child,
     log: PathBuf,
@@ -87,7 +102,14 @@ impl Daemon {
         let guard = guard(&lifeline()?.reader, "kill -s KILL 0", &log)?;
         command.process_group(guard.id().cast_signed()).stdout(output.try_clone()?).stderr(output);
         let started = Instant::now();
-        Ok(Self { child: command.spawn().with_context(|| format!("starting {name}"))?, guard, log, started })
+        let child = command.spawn().with_context(|| format!("starting {name}"))?;
+        Ok(Self { name: name.into(), child, guard, log, started })
+    }
+
+    /// Fails if the process has ended.
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.process().is_alive(), "{} has ended. Its log ends with:\n{}", self.name, self.tail());
+        Ok(())
     }
 
     /// Everything that it has printed.

@@ -1,12 +1,13 @@
-//! A stand-in for the kubelet. It runs nothing: it reports that a pod ended as the test says, and the real Job
-//! controller and garbage collector do the rest.
+//! Lets a test decide when a pod ends or becomes ready. The status is the played node's, and the real controllers do the
+//! rest.
 
 use std::{
     sync::{Mutex, PoisonError},
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, ResourceExt,
@@ -33,23 +34,30 @@ impl Kubelet {
         })
     }
 
-    /// The pods that a real kubelet would be running.
+    /// The pods that have not ended and are not being deleted.
     pub async fn waiting(&self) -> Result<Vec<Pod>> {
-        let pending = self.pods.list(&ListParams::default().fields("status.phase=Pending")).await?;
-        Ok(pending.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect())
+        self.live(ListParams::default()).await
+    }
+
+    async fn live(&self, params: ListParams) -> Result<Vec<Pod>> {
+        let live = self.pods.list(&params.fields("status.phase!=Succeeded,status.phase!=Failed")).await?;
+        Ok(live.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).collect())
     }
 
     /// Reports that the pod's containers exited with `code`. Any but 0 fails the pod, whatever its restart policy.
+    ///
+    /// A played node would end a Job's pod by itself. To keep that for the test, give the pod the word `unready`.
     pub async fn exit(&self, pod: &Pod, code: i32) -> Result<()> {
-        let (phase, reason) = if code == 0 { ("Succeeded", "Completed") } else { ("Failed", "Error") };
-        let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
-            let state = json!({"terminated": {"exitCode": code, "reason": reason}});
-            json!({"name": container.name, "image": container.image, "state": state})
-        });
-        let status = json!({"status": {"phase": phase, "containerStatuses": containers.collect::<Vec<_>>()}});
+        let status = json!({"status": podless_node::ended(pod, code, Timestamp::now().as_second())});
         let ended = self.pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(status)).await?;
         self.ran.lock().unwrap_or_else(PoisonError::into_inner).push(ended);
         Ok(())
+    }
+
+    /// Annotates the pod with one of the played node's words.
+    pub async fn play(&self, pod: &Pod, word: &str) -> Result<()> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {podless_node::ANNOTATION: word}}}));
+        Ok(self.pods.patch(&pod.name_any(), &PatchParams::default(), &patch).await.map(drop)?)
     }
 
     /// Waits for a pod of the Job, and ends it.
@@ -61,16 +69,22 @@ impl Kubelet {
         self.exit(&eventually(&format!("a pod of {job}"), started).await?, code).await
     }
 
-    /// Plays the Deployment controller too: reports that every pod is up to date, and this many are available.
-    pub async fn roll_out(&self, deployment: &str, available: i32) -> Result<()> {
-        let Deployment { metadata, spec, .. } = self.deployments.get(deployment).await?;
-        let all = spec.and_then(|spec| spec.replicas);
-        let status = json!({"observedGeneration": metadata.generation, "replicas": all, "updatedReplicas": all,
-            "readyReplicas": available, "availableReplicas": available});
-        self.deployments
-            .patch_status(deployment, &PatchParams::default(), &Patch::Merge(json!({"status": status})))
-            .await?;
-        Ok(())
+    /// Waits for the Deployment's pods, has the played node make `count` of them ready and the others unready, and waits
+    /// until the Deployment's controller has counted them.
+    pub async fn make_available(&self, deployment: &str, count: usize) -> Result<()> {
+        let counted = || async {
+            let Deployment { metadata, spec, status } = self.deployments.get(deployment).await?;
+            let (spec, status) = spec.zip(status).context("it has no status")?;
+            let pods = self.live(ListParams::default().labels_from(&spec.selector.try_into()?)).await?;
+            for (index, pod) in pods.iter().enumerate() {
+                self.play(pod, if index < count { "run" } else { "unready" }).await?;
+            }
+            let seen = (status.observed_generation, status.replicas, status.updated_replicas);
+            ensure!(seen == (metadata.generation, spec.replicas, spec.replicas), "it is rolling: {status:?}");
+            ensure!(status.available_replicas.unwrap_or_default() == i32::try_from(count)?, "it is {status:?}");
+            Ok(())
+        };
+        eventually(&format!("{count} available pods of {deployment}"), counted).await
     }
 
     /// Lets every waiting pod succeed, and returns their names.

@@ -7,7 +7,7 @@ use crate::{Chart, Daemon, Run, daemon::free_port, tool};
 pub struct Registry {
     /// `127.0.0.1:PORT`
     pub host: String,
-    _daemon: Daemon,
+    daemon: Daemon,
 }
 
 impl Registry {
@@ -15,7 +15,12 @@ impl Registry {
         let host = format!("127.0.0.1:{}", free_port()?);
         let daemon = Daemon::start("registry", tool("crane")?.args(["registry", "serve", "--address", &host]))?;
         daemon.wait_for("the registry listens", || async { Ok(tokio::net::TcpStream::connect(&host).await?) }).await?;
-        Ok(Self { host, _daemon: daemon })
+        Ok(Self { host, daemon })
+    }
+
+    /// Fails if its process has ended.
+    pub fn check(&self) -> Result<()> {
+        self.daemon.check()
     }
 
     /// Packages the chart and pushes it to `<path>/<its name>`, both with Helm. Returns its manifest's digest.

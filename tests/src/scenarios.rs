@@ -4,11 +4,16 @@
 //! CRDs, so each must keep to namespaces of its own.
 
 /// Makes a test of each scenario, on our CRDs. The list gets a control plane of its own.
+///
+/// With `"RECONCILER", Played:` in place of `"RECONCILER":`, that control plane has a played node.
 #[macro_export]
 macro_rules! on_our_crds {
-    ($reconciler:literal: $($(#[$attribute:meta])? $scenario:ident),+ $(,)?) => {
+    ($reconciler:literal: $($scenarios:tt)+) => {
+        $crate::on_our_crds!($reconciler, None: $($scenarios)+);
+    };
+    ($reconciler:literal, $nodes:ident: $($(#[$attribute:meta])? $scenario:ident),+ $(,)?) => {
         mod our_crds {
-            $($crate::scenario!($(#[$attribute])? $scenario, module_path!(), $crate::Crds::Ours($reconciler));)+
+            $($crate::scenario!($(#[$attribute])? $scenario, module_path!(), $nodes, $crate::Crds::Ours($reconciler));)+
         }
     };
 }
@@ -28,27 +33,27 @@ macro_rules! on_both_crds {
         }
     };
     (@ours $reconciler:literal, $scenario:ident, full) => {
-        $crate::scenario!(#[ignore = "runs with --full"] $scenario, "", $crate::Crds::Ours($reconciler));
+        $crate::scenario!(#[ignore = "runs with --full"] $scenario, "", None, $crate::Crds::Ours($reconciler));
     };
     (@ours $reconciler:literal, $scenario:ident $(, always)?) => {
-        $crate::scenario!($scenario, "", $crate::Crds::Ours($reconciler));
+        $crate::scenario!($scenario, "", None, $crate::Crds::Ours($reconciler));
     };
     (@original $reconciler:literal, $scenario:ident, always) => {
-        $crate::scenario!($scenario, "", $crate::Crds::Original($reconciler));
+        $crate::scenario!($scenario, "", None, $crate::Crds::Original($reconciler));
     };
     (@original $reconciler:literal, $scenario:ident $(, full)?) => {
-        $crate::scenario!(#[ignore = "runs with --full"] $scenario, "", $crate::Crds::Original($reconciler));
+        $crate::scenario!(#[ignore = "runs with --full"] $scenario, "", None, $crate::Crds::Original($reconciler));
     };
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! scenario {
-    ($(#[$attribute:meta])? $scenario:ident, $group:expr, $crds:expr) => {
+    ($(#[$attribute:meta])? $scenario:ident, $group:expr, $nodes:ident, $crds:expr) => {
         #[test]
         $(#[$attribute])?
         fn $scenario() -> $crate::Result<()> {
-            $crds.run($group, |plane| Box::pin(super::$scenario(plane)))
+            $crds.run($group, $crate::Nodes::$nodes, |plane| Box::pin(super::$scenario(plane)))
         }
     };
 }

@@ -5,7 +5,7 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use xtask::{LINTERS, TOFU, WEB_LINTERS, run, tofu, workspace};
+use xtask::{KUBERNETES, LINTERS, TOFU, UTILITIES, WEB_LINTERS, run, tofu, workspace};
 
 mod build;
 mod dist;
@@ -17,6 +17,7 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo [RECONCILER] [--keep]  Deploy to an AWS emulator and watch a rollout, another reconciler, or `terraform`
+  sandbox [NAME]...           Run local clusters and a registry to try podless on, until Ctrl-C
   test [FILTER]...            Run the tests, or those whose names contain a filter; `test --help` has the options
   test --unit [FILTER]...     Only the tests that need no server
   test --full [FILTER]...     Also the repeats, every crash point, more seeds and a chaos run
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let result = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", rest)) => demo(rest),
+        Some(("sandbox", rest)) => sandbox(rest),
         Some(("test", rest)) => test::run(rest),
         Some(("mutate", [])) => mutate::run_all(),
         Some(("bench", rest)) => bench(rest),
@@ -57,6 +59,12 @@ fn main() -> ExitCode {
 fn demo(arguments: &[String]) -> io::Result<()> {
     build::programs_and("demo")?;
     Err(Command::new(built("demo")?).args(arguments).exec())
+}
+
+fn sandbox(arguments: &[String]) -> io::Result<()> {
+    let build = || run(cargo().args(["build", "--workspace", "--bin=sandbox", "--bin=podless"]));
+    build::while_fetching(&[KUBERNETES, UTILITIES], build)?;
+    Err(Command::new(built("sandbox")?).args(arguments).exec())
 }
 
 fn bench(arguments: &[String]) -> io::Result<()> {

@@ -92,7 +92,20 @@ impl<'a> Fleet<'a> {
 
     /// `podless cluster add`, for the next control plane, which is made bare first. `flags` are separated by spaces.
     pub async fn add(&mut self, name: &str, flags: &str) -> Result<&'static ControlPlane> {
-        let plane = plane(self.clusters.len()).await?;
+        self.add_plane(plane(self.clusters.len()).await?, name, flags).await
+    }
+
+    /// As [`Self::add`], for the one control plane that has a played node.
+    pub async fn add_played(&mut self, name: &str, flags: &str) -> Result<&'static ControlPlane> {
+        self.add_plane(ControlPlane::shared_played().await?, name, flags).await
+    }
+
+    async fn add_plane(
+        &mut self,
+        plane: &'static ControlPlane,
+        name: &str,
+        flags: &str,
+    ) -> Result<&'static ControlPlane> {
         make_bare(plane).await?;
         self.clusters.push((name.into(), plane));
         self.add_again(name, flags).await.map(|()| plane)

@@ -10,4 +10,5 @@ mod limits;
 mod packages;
 mod redeploy;
 mod rollouts;
+mod sandbox;
 mod template;

@@ -23,7 +23,14 @@ const WAITING_LANES: usize = 4;
 ///
 /// Tests that share a stack or a control plane belong in one group, since each process starts its own.
 const GROUPS: [&[&str]; 6] = [
-    &["rollouts::gates", "rollouts::holding", "rollouts::import", "rollouts::latecomers", "rollouts::sources"],
+    &[
+        "rollouts::gates",
+        "rollouts::holding",
+        "rollouts::import",
+        "rollouts::latecomers",
+        "rollouts::sources",
+        "sandbox",
+    ],
     &["rollouts", "redeploy"],
     &["packages::aws", "template", "backends"],
     &["packages"],

@@ -1,25 +1,33 @@
 //! What a soak sees: workloads, custom resources and alarms.
 
 use anyhow::Context;
-use podless_testbed::{Emulator, Kubelet, Result, Run, eventually};
+use podless_testbed::{Emulator, Kubelet, Result, Run, eventually, fleet::Fleet};
 use serde_json::json;
 
 use super::{dev_and_prod, file, turn, web};
 
 const DEPLOYMENT: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, \
-    template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: none}]}}}}";
+    template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: podless-play-unready}]}}}}";
+
+/// Only `dev` has a node. The Deployment's pod is not ready there until the test makes it so.
+async fn with_a_deployment() -> Result<Fleet<'static>> {
+    let mut fleet = Fleet::new(None)?;
+    fleet.add_played("dev", "--label env=dev").await?;
+    fleet.add("prod", "--label env=prod").await?;
+    fleet.put(&web("1.0.0").file("templates/deployment.yaml", DEPLOYMENT))?;
+    Ok(fleet)
+}
 
 #[tokio::test]
 async fn a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()> {
-    let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
-    fleet.put(&web("1.0.0").file("templates/deployment.yaml", DEPLOYMENT))?;
+    let (_turn, fleet) = (turn().await, with_a_deployment().await?);
     let (_engine, kubelet) = (fleet.run(&[]).await?, Kubelet::new(fleet.plane("dev")?, &fleet.namespace).await?);
     fleet
         .apply(&file("{}", "waves: [{name: canary, clusters: {env: dev}, soak: 40s}, {name: prod}]\n"), "--no-wait", 0)
         .await?;
-    eventually("the Deployment", || kubelet.roll_out("web", 1)).await?;
+    kubelet.make_available("web", 1).await?;
     fleet.wait_for("1 soaking: dev done, prod pending").await?;
-    kubelet.roll_out("web", 0).await?;
+    kubelet.make_available("web", 0).await?;
     fleet.wait_for("1 halted: dev failed, prod pending").await?;
     let why = fleet.expect("why rollout/platform", 0).await?;
     assert!(why.contains("Deployment/") && why.contains("0 of 1 pods are available"), "{why}");
@@ -29,7 +37,7 @@ async fn a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()>
         .apply(&file("{}", "waves: [{name: canary, clusters: {env: dev}}, {name: prod}]\ndeadline: 3s\n"), "", 1)
         .await?;
     assert_eq!(fleet.summary().await?, "2 halted: dev failed, prod pending");
-    kubelet.roll_out("web", 1).await?;
+    kubelet.make_available("web", 1).await?;
     fleet.expect("rollout resume", 0).await?;
     eventually("the second wave", || async { fleet.revisions("prod", "web").await?.pop().context("none") }).await?;
     Ok(())
@@ -37,8 +45,7 @@ async fn a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()>
 
 #[tokio::test]
 async fn an_add_on_that_has_failed_a_soak_is_looked_at_again_after_an_undo_or_a_skip() -> Result<()> {
-    let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
-    fleet.put(&web("1.0.0").file("templates/deployment.yaml", DEPLOYMENT))?;
+    let (_turn, fleet) = (turn().await, with_a_deployment().await?);
     let (_engine, kubelet) = (fleet.run(&[]).await?, Kubelet::new(fleet.plane("dev")?, &fleet.namespace).await?);
     let only_dev = "    overrides: [{clusters: {env: prod}, wait: false}]\n";
     fleet
@@ -52,9 +59,9 @@ async fn an_add_on_that_has_failed_a_soak_is_looked_at_again_after_an_undo_or_a_
         )
         .await?;
     fleet.apply(&file("{}", &format!("{only_dev}waves: [{{name: all, soak: 40s}}]\n")), "--no-wait", 0).await?;
-    eventually("the Deployment", || kubelet.roll_out("web", 1)).await?;
+    kubelet.make_available("web", 1).await?;
     fleet.wait_for("2 soaking: dev done, prod done").await?;
-    kubelet.roll_out("web", 0).await?;
+    kubelet.make_available("web", 0).await?;
     fleet.wait_for("2 halted: dev failed, prod done").await?;
 
     fleet.expect("rollout undo", 0).await?;

@@ -1,10 +1,12 @@
 //! What the manual shows is run as it stands there.
 
-use anyhow::Context;
-use podless_testbed::{Result, Run, Stack, fleet::Fleet, shell};
-use serde_json::{Value, json};
+use std::time::Duration;
 
-use super::{TWO_WAVES, file, turn, web};
+use anyhow::Context;
+use podless_testbed::{Result, Run, Sandbox, Stack, fleet::Fleet};
+use rustix::process::Signal;
+
+use super::{TWO_WAVES, file, web};
 
 /// The fenced blocks of a page: the text before each, its language, and its content.
 fn blocks(page: &str) -> impl Iterator<Item = (&str, &str, &str)> {
@@ -20,42 +22,38 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> Result<&'a str> {
     Ok(text.split_once(start).and_then(|(_, rest)| rest.split_once(end)).with_context(|| format!("no {start}"))?.0)
 }
 
+/// Writes the page's files and types its commands. Returns the commands that did not print what the page shows.
+///
 /// Lines of progress depend on timing, so only the last line that the page shows of a command is looked for.
-#[tokio::test]
-#[ignore = "runs with --full"]
-async fn the_tutorial_runs() -> Result<()> {
-    let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
-    let mut merged = json!({"clusters": [], "users": [], "contexts": [], "current-context": "dev"});
-    for name in ["dev", "prod-1", "prod-2"] {
-        let mut kubectl = fleet.add(name, "").await?.kubectl()?;
-        let own: Value = serde_json::from_str(&kubectl.args(["config", "view", "--flatten", "-o=json"]).read().await?)?;
-        let context = json!({"cluster": name, "user": name});
-        for (field, value) in
-            [("cluster", &own["clusters"][0]["cluster"]), ("user", &own["users"][0]["user"]), ("context", &context)]
-        {
-            merged[format!("{field}s")].as_array_mut().context("no list")?.push(json!({"name": name, field: value}));
-        }
-    }
-    std::fs::remove_dir_all(fleet.folder.join("state"))?;
-    fleet.write("kubeconfig", &merged.to_string())?;
+async fn follow<'a>(page: &'a str, sandbox: &Sandbox, fleet: &Fleet<'_>) -> Result<Vec<&'a str>> {
     let mut wrong = Vec::new();
-    for (before, language, content) in blocks(include_str!("../../../../docs/start/tutorial.md")) {
+    for (before, language, content) in blocks(page) {
         if language == "yaml" {
             fleet.write(before.rsplit('`').nth(1).context("no file is named")?, content)?;
         }
         for (line, shown) in content.split("$ ").filter(|_| language == "console").filter_map(|it| it.split_once('\n'))
         {
-            let mut command = shell(&format!("{line} 2>&1"))?;
-            command.current_dir(&fleet.folder).env("KUBECONFIG", fleet.folder.join("kubeconfig"));
-            let printed = command.finish("").await?.stdout;
+            let mut command = sandbox.shell(&format!("exec 2>&1\n{line}"))?;
+            let ended =
+                tokio::time::timeout(Duration::from_mins(2), command.current_dir(&fleet.folder).finish("")).await;
+            let printed = ended.with_context(|| format!("{line} did not end"))??.stdout;
             print!("$ {line}\n{printed}");
             let is_shown = shown.lines().last().map_or(printed.is_empty(), |last| printed.lines().any(|it| it == last));
             wrong.extend((!is_shown).then_some(line));
         }
     }
+    Ok(wrong)
+}
+
+#[tokio::test]
+async fn the_tutorial_and_the_sandboxs_page_run_in_the_sandbox() -> Result<()> {
+    let (sandbox, fleet) = (Sandbox::start(&[]).await?, Fleet::new(None)?);
+    let wrong = follow(include_str!("../../../../docs/start/tutorial.md"), &sandbox, &fleet).await?;
     assert!(wrong.is_empty(), "{wrong:?}");
     assert_eq!(fleet.summary().await?, "4 complete: prod-1 done, prod-2 done, dev done");
-    Ok(())
+    let wrong = follow(include_str!("../../../../docs/start/sandbox.md"), &sandbox, &fleet).await?;
+    assert!(wrong.is_empty(), "{wrong:?}");
+    sandbox.stop(Signal::INT).await
 }
 
 /// For a fleet of `dev` and `prod`.

@@ -5,13 +5,13 @@ use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Kubelet, Result, Run};
 use serde_json::json;
 
-use super::DEPLOYMENT;
+use super::unready_deployment;
 use crate::{Bench, web};
 
 pub async fn a_package_is_ready_only_once_its_workloads_are(plane: &ControlPlane) -> Result<()> {
     let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: migrate},\n\
-               spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: none}]}}}}";
-    let chart = web().file("templates/deployment.yaml", DEPLOYMENT).file("templates/job.yaml", job);
+               spec: {template: {spec: {restartPolicy: Never, schedulerName: none, containers: [{name: job, image: none}]}}}}";
+    let chart = web().file("templates/deployment.yaml", &unready_deployment()).file("templates/job.yaml", job);
     let bench = Bench::new(plane, &[chart, Chart::new("app", "1.0.0").needs("web")]).await?;
     let (site, kubelet) = (&bench.site, Kubelet::new(plane, &bench.site.target).await?);
     let kubectl =
@@ -28,7 +28,7 @@ pub async fn a_package_is_ready_only_once_its_workloads_are(plane: &ControlPlane
     bench.settle("app").await?;
     bench.expect("app", &State::InstallingDependencies, "Waiting for dependencies: web").await?;
 
-    kubelet.roll_out("web", 1).await?;
+    kubelet.make_available("web", 1).await?;
     bench.stepper.advance(Duration::from_mins(9));
     let waiting = bench.step("web").await?;
     assert!(matches!(waiting.next, Ok(Next::After(_))) && waiting.writes.is_empty());
@@ -41,7 +41,7 @@ pub async fn a_package_is_ready_only_once_its_workloads_are(plane: &ControlPlane
     bench.expect_report("web", Condition::Stalled, &obstacles).await?;
     wait("Stalled").await?;
 
-    kubelet.roll_out("web", 2).await?;
+    kubelet.make_available("web", 2).await?;
     kubelet.exit_job("migrate", 0).await?;
     bench.kubectl(&["wait", "job/migrate", "--for=condition=Complete"]).await?;
     assert_eq!(bench.step("web").await?.next, Ok(Next::Settled));

@@ -5,7 +5,7 @@ use podless_sets::package::State;
 use podless_testbed::{Chart, ControlPlane, Kubelet, Result};
 use serde_json::{Value, json};
 
-use super::DEPLOYMENT;
+use super::unready_deployment;
 use crate::{Bench, web};
 
 fn rolling_back(mut spec: Value) -> Value {
@@ -39,14 +39,14 @@ pub async fn a_failed_upgrade_is_rolled_back_and_retried_on_request(plane: &Cont
 }
 
 pub async fn an_unhealthy_upgrade_returns_to_the_last_healthy_revision(plane: &ControlPlane) -> Result<()> {
-    let bench = Bench::new(plane, &[web().file("templates/deployment.yaml", DEPLOYMENT)]).await?;
+    let bench = Bench::new(plane, &[web().file("templates/deployment.yaml", &unready_deployment())]).await?;
     let attempt = async |title: &str| {
         bench.site.apply("web", rolling_back(json!({"wait": true, "config": format!("title: {title}")}))).await?;
         assert!(matches!(bench.settle("web").await?.next, Ok(Next::After(_))));
         anyhow::Ok(())
     };
     attempt("good").await?;
-    Kubelet::new(plane, &bench.site.target).await?.roll_out("web", 2).await?;
+    Kubelet::new(plane, &bench.site.target).await?.make_available("web", 2).await?;
     assert_eq!(bench.step("web").await?.next, Ok(Next::Settled));
 
     attempt("untried").await?;
@@ -67,21 +67,21 @@ pub async fn an_unhealthy_upgrade_returns_to_the_last_healthy_revision(plane: &C
 pub async fn a_hook_that_fails_a_rollback_or_an_uninstall_is_reported(plane: &ControlPlane) -> Result<()> {
     let hooks = "{{ range list \"pre-rollback\" \"pre-delete\" }}\n---\n\
         {apiVersion: batch/v1, kind: Job, metadata: {name: {{ . }}, annotations: {helm.sh/hook: {{ . }} } },\n\
-        spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: hook, image: none}]}}}}\n{{ end }}";
+        spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never,\n\
+        containers: [{name: hook, image: podless-play-crash-3}]}}}}\n{{ end }}";
     let named = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Values.name }} } }";
     let bench =
         Bench::new(plane, &[web().file("templates/hooks.yaml", hooks).file("templates/named.yaml", named)]).await?;
-    let kubelet = Kubelet::new(plane, &bench.site.target).await?;
     bench.install("web", json!({"config": "name: fine"})).await?;
 
     bench.site.apply("web", rolling_back(json!({"config": "name: Not_Valid"}))).await?;
-    tokio::try_join!(bench.settle("web"), kubelet.exit_job("pre-rollback", 3))?;
+    bench.settle("web").await?;
     bench.expect("web", &State::Installing, "upgrading helm chart web: *; then rolling back helm chart web: *").await?;
     assert_eq!(bench.site.revisions("web").await?, ["deployed", "failed", "failed"]);
 
     bench.install("web", json!({"config": "name: mended"})).await?;
     bench.site.delete("web").await?;
-    tokio::try_join!(bench.settle("web"), kubelet.exit_job("pre-delete", 3))?;
+    bench.settle("web").await?;
     let hook = "Job/pre-delete: it failed; pod pre-delete-*: container hook exited with code 3";
     bench.expect_report("web", Condition::Stalled, &[hook]).await?;
     bench.site.apply("web", json!({"deletionPolicy": "Orphan"})).await?;

@@ -1,4 +1,7 @@
-//! A real etcd, API server and controller manager. There are no nodes, so no pod ever runs.
+//! A real etcd, API server and controller manager, with no node or with a played one.
+
+mod api_server;
+mod controllers;
 
 use std::{
     collections::BTreeMap,
@@ -7,25 +10,32 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result};
+use api_server::ApiServer;
 use futures::future::LocalBoxFuture;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, Client,
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
-use p256::pkcs8::LineEnding;
 use podless_core::{
-    Cluster, Id,
+    Cluster,
     cluster::{Connection, Kubeconfig},
 };
+use podless_node::Player;
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{Daemon, Kubelet, Run, daemon::free_port, podless, scratch, tool};
 
-/// Each gets a user that is in its group and no other. The last is the example in `tests/example`.
-const RECONCILERS: [&str; 6] = ["packages", "operations", "upgrades", "charts", "hive", "quotas"];
+/// What becomes of a control plane's pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nodes {
+    /// Only Jobs make pods, and each waits until a test ends it with [`Kubelet`].
+    None,
+    /// The workload controllers run too, and [`podless_node`] plays a node, as in the sandbox.
+    Played,
+}
 
 /// One reconciler's CRDs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,72 +60,93 @@ impl Crds {
     pub fn run(
         self,
         group: &'static str,
+        nodes: Nodes,
         scenario: fn(&'static ControlPlane) -> LocalBoxFuture<'static, Result<()>>,
     ) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { scenario(ControlPlane::shared_in(group, &[self]).await?).await })
+        runtime.block_on(async { scenario(ControlPlane::shared_in(group, &[self], nodes).await?).await })
     }
 }
 
 pub struct ControlPlane {
     kubeconfig: PathBuf,
     api_server: ApiServer,
+    _player: Option<Player>,
     running: Mutex<Option<Daemon>>,
-    _daemons: [Daemon; 2],
+    daemons: [Daemon; 2],
+}
+
+#[derive(Default)]
+struct Options<'a> {
+    audited: bool,
+    /// More flags for the API server.
+    flags: Vec<String>,
+    /// The cluster's name, if it has a played node.
+    played: Option<&'a str>,
 }
 
 impl ControlPlane {
     pub async fn start(crds: &[Crds]) -> Result<Self> {
-        Self::launch(crds, false, Vec::new()).await
+        Self::launch(crds, Options::default()).await
     }
 
     /// With no CRDs, and more flags for the API server.
     pub(crate) async fn start_with(flags: Vec<String>) -> Result<Self> {
-        Self::launch(&[], false, flags).await
+        Self::launch(&[], Options { flags, ..Options::default() }).await
+    }
+
+    /// Also keeps an [audit log](Self::audit_log), with as little detail as EKS gives.
+    pub async fn start_audited(crds: &[Crds]) -> Result<Self> {
+        Self::launch(crds, Options { audited: true, ..Options::default() }).await
+    }
+
+    /// With no CRDs and [a played node](Nodes::Played), whose warnings begin with `name`.
+    pub async fn start_played(name: &str) -> Result<Self> {
+        Self::launch(&[], Options { played: Some(name), ..Options::default() }).await
     }
 
     /// The one that all tests of this program share if they ask for the same CRDs.
     ///
     /// A test must keep to namespaces of its own there, and start no engine that would step another test's objects.
     pub async fn shared(crds: &[Crds]) -> Result<&'static Self> {
-        Self::shared_in("", crds).await
+        Self::shared_in("", crds, Nodes::None).await
     }
 
-    async fn shared_in(group: &'static str, crds: &[Crds]) -> Result<&'static Self> {
-        type Planes = BTreeMap<(&'static str, Vec<Crds>), &'static OnceCell<ControlPlane>>;
+    /// As [`Self::shared`], with no CRDs and [a played node](Nodes::Played).
+    pub async fn shared_played() -> Result<&'static Self> {
+        Self::shared_in("", &[], Nodes::Played).await
+    }
+
+    async fn shared_in(group: &'static str, crds: &[Crds], nodes: Nodes) -> Result<&'static Self> {
+        type Planes = BTreeMap<(&'static str, Vec<Crds>, Nodes), &'static OnceCell<ControlPlane>>;
         static PLANES: Mutex<Planes> = Mutex::const_new(BTreeMap::new());
-        let plane = *PLANES.lock().await.entry((group, crds.into())).or_insert_with(|| Box::leak(Box::default()));
-        plane.get_or_try_init(|| Self::start(crds)).await
+        let key = (group, crds.into(), nodes);
+        let plane = *PLANES.lock().await.entry(key).or_insert_with(|| Box::leak(Box::default()));
+        let played = (nodes == Nodes::Played).then_some("test");
+        plane.get_or_try_init(|| Self::launch(crds, Options { played, ..Options::default() })).await
     }
 
-    /// Also keeps an [audit log](Self::audit_log), with as little detail as EKS gives.
-    pub async fn start_audited(crds: &[Crds]) -> Result<Self> {
-        Self::launch(crds, true, Vec::new()).await
-    }
-
-    async fn launch(crds: &[Crds], audited: bool, flags: Vec<String>) -> Result<Self> {
+    async fn launch(crds: &[Crds], options: Options<'_>) -> Result<Self> {
         let folder = scratch("control-plane")?;
         let (etcd, etcd_url) = start_etcd(&folder)?;
-        let api_server = ApiServer { flags, ..ApiServer::prepare(&folder, etcd_url, audited)? };
+        let api_server = ApiServer::prepare(&folder, etcd_url, options.audited, options.flags)?;
         let (running, kubeconfig) = (Mutex::new(Some(api_server.start().await?)), api_server.kubeconfig());
         // The garbage collector learns of new kinds only now and then, so they go in before it starts.
         for crds in crds {
             install(&kubeconfig, *crds).await?;
         }
-        let mut manager = server("kube-controller-manager")?;
-        manager.current_dir(&folder).args([
-            "--kubeconfig=kubeconfig",
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--controllers=garbagecollector,namespace,job,serviceaccount,pvc-protection,clusterrole-aggregation",
-            "--kube-api-qps=200",
-        ]);
-        Ok(Self {
-            kubeconfig,
-            api_server,
-            running,
-            _daemons: [Daemon::start("controller-manager", &mut manager)?, etcd],
-        })
+        let (manager, player) = match options.played {
+            Some(name) => {
+                controllers::start_with_node(&folder, name).await.map(|(manager, player)| (manager, Some(player)))?
+            }
+            None => (controllers::start(&folder)?, None),
+        };
+        Ok(Self { kubeconfig, api_server, _player: player, running, daemons: [manager, etcd] })
+    }
+
+    /// Fails if one of its processes has ended by itself.
+    pub async fn check(&self) -> Result<()> {
+        self.daemons.iter().chain(&*self.running.lock().await).try_for_each(Daemon::check)
     }
 
     /// Kills the API server. etcd keeps the objects.
@@ -192,7 +223,7 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// Does a kubelet's part: reports that the namespace's waiting pods ran and succeeded. Returns their names.
+    /// Reports that the namespace's waiting pods ran and succeeded. Returns their names.
     pub async fn finish_pods(&self, namespace: &str) -> Result<Vec<String>> {
         Kubelet::new(self, namespace).await?.succeed_all().await
     }
@@ -221,80 +252,6 @@ fn start_etcd(folder: &Path) -> Result<(Daemon, String)> {
     etcd.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
     etcd.arg(format!("--initial-cluster=default={peers}"));
     Ok((Daemon::start("etcd", &mut etcd)?, clients))
-}
-
-/// What stays the same when the API server restarts.
-struct ApiServer {
-    folder: PathBuf,
-    etcd: String,
-    port: u16,
-    audited: bool,
-    flags: Vec<String>,
-}
-
-impl ApiServer {
-    fn prepare(folder: &Path, etcd: String, audited: bool) -> Result<Self> {
-        let (port, token) = (free_port()?, Id::random());
-        let key = p256::SecretKey::from_slice(Id::random().as_str().as_bytes())
-            .map_err(|error| anyhow!("making a key: {error}"))?;
-        fs::write(folder.join("accounts.key"), key.to_sec1_pem(LineEnding::LF).map_err(|error| anyhow!("{error}"))?)?;
-        let cluster =
-            json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": "certs/apiserver.crt"});
-        fs::write(folder.join("kubeconfig"), kubeconfig_for(&cluster, &json!({"token": token})))?;
-        let mut users = vec![format!("{token},admin,1,system:masters\n")];
-        for name in RECONCILERS {
-            let token = Id::random();
-            users.push(format!("{token},{name}-function,{name},podless:{name}\n"));
-            fs::write(folder.join(format!("kubeconfig-{name}")), kubeconfig_for(&cluster, &json!({"token": token})))?;
-        }
-        fs::write(folder.join("tokens.csv"), users.concat())?;
-        if audited {
-            let rules = json!([
-                {"level": "RequestResponse", "verbs": ["create", "update", "patch", "delete"], "resources": [{"group": "batch"}]},
-                {"level": "Metadata"},
-            ]);
-            let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
-            fs::write(folder.join("audit-policy.json"), policy.to_string())?;
-        }
-        Ok(Self { folder: folder.into(), etcd, port, audited, flags: Vec::new() })
-    }
-
-    fn kubeconfig(&self) -> PathBuf {
-        self.folder.join("kubeconfig")
-    }
-
-    async fn start(&self) -> Result<Daemon> {
-        let Self { folder, etcd, port, audited, flags } = self;
-        let mut server = server("kube-apiserver")?;
-        server.current_dir(folder).args([format!("--etcd-servers={etcd}"), format!("--secure-port={port}")]).args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            "--cert-dir=certs",
-            "--service-cluster-ip-range=10.96.0.0/16",
-            "--service-account-key-file=accounts.key",
-            "--service-account-signing-key-file=accounts.key",
-            "--service-account-issuer=https://kubernetes.default.svc",
-            "--token-auth-file=tokens.csv",
-            "--authorization-mode=RBAC",
-            // A chart's webhook or APIService is then dialled at its endpoints, of which there are none, and not at its
-            // Service's address, which is not on loopback.
-            "--enable-aggregator-routing",
-        ]);
-        server.env("SSL_CERT_FILE", crate::stack::certificate::folder()?.join("certificate.pem"));
-        server.args(flags);
-        if *audited {
-            server.args(["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log"]);
-        }
-        let server = Daemon::start("api-server", &mut server)?;
-        let ready = || async {
-            let request = http::Request::get("/readyz").body(Vec::new())?;
-            ensure!(connect(&self.kubeconfig()).await?.client.request_text(request).await? == "ok", "not ready");
-            Ok(())
-        };
-        server.wait_for("the API server is ready", ready).await?;
-        Ok(server)
-    }
 }
 
 pub(crate) fn kubeconfig_for(cluster: &serde_json::Value, user: &serde_json::Value) -> String {
