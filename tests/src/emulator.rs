@@ -33,7 +33,7 @@ impl Emulator {
         python.args(["-c", SCRIPT]).current_dir(&folder).envs(environment(&url));
         python.envs([("BIND_HOST", "127.0.0.1"), ("MINISTACK_HOST", "127.0.0.1"), ("GATEWAY_PORT", &port.to_string())]);
         python.envs([("LAMBDA_EXECUTOR", "local"), ("SFTP_ENABLED", "0"), ("IOT_MTLS_ENABLED", "0")]);
-        python.env("URL_CERTIFICATE", crate::stack::certificate::folder()?).env("URL_PORT", free_port()?.to_string());
+        python.env("URL_CERTIFICATE", crate::certificate::folder()?).env("URL_PORT", free_port()?.to_string());
         // Signatures are checked, and each function may do only what its role allows.
         python.env("AUTH", "true");
         // If it finds a Docker engine, it removes containers there.

@@ -123,3 +123,10 @@ impl Kubelet {
             .unwrap_or_default()
     }
 }
+
+impl ControlPlane {
+    /// Reports that the namespace's waiting pods ran and succeeded. Returns their names.
+    pub async fn finish_pods(&self, namespace: &str) -> Result<Vec<String>> {
+        Kubelet::new(self, namespace).await?.succeed_all().await
+    }
+}

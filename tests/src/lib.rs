@@ -3,6 +3,7 @@
 //! Everything listens on loopback, and is stopped when the process that started it ends, however it ends.
 //! `docs/internals/testing.md` says what is real and what is not.
 
+mod certificate;
 mod chart;
 pub mod charts;
 mod command;

@@ -86,7 +86,7 @@ impl ApiServer {
         ]);
         // A webhook may name any URL. Go uses this proxy for all but loopback, and nothing can listen on port 0.
         server.envs([("HTTPS_PROXY", "http://127.0.0.1:0"), ("NO_PROXY", ".svc")]);
-        server.env("SSL_CERT_FILE", crate::stack::certificate::folder()?.join("certificate.pem"));
+        server.env("SSL_CERT_FILE", crate::certificate::folder()?.join("certificate.pem"));
         server.args(flags);
         if *audited {
             server.args(["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log"]);

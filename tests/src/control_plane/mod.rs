@@ -26,12 +26,12 @@ use podless_node::Player;
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::{Daemon, Kubelet, Run, daemon::free_port, podless, scratch, tool};
+use crate::{Daemon, Run, daemon::free_port, podless, scratch, tool};
 
 /// What becomes of a control plane's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Nodes {
-    /// Only Jobs make pods, and each waits until a test ends it with [`Kubelet`].
+    /// Only Jobs make pods, and each waits until a test ends it with [`Kubelet`](crate::Kubelet).
     None,
     /// The workload controllers run too, and [`podless_node`] plays a node, as in the sandbox.
     Played,
@@ -221,11 +221,6 @@ impl ControlPlane {
         let namespaces = Api::<k8s_openapi::api::core::v1::Namespace>::all(self.client().await?);
         namespaces.patch(name, &PatchParams::apply("test"), &Patch::Apply(namespace)).await?;
         Ok(())
-    }
-
-    /// Reports that the namespace's waiting pods ran and succeeded. Returns their names.
-    pub async fn finish_pods(&self, namespace: &str) -> Result<Vec<String>> {
-        Kubelet::new(self, namespace).await?.succeed_all().await
     }
 }
 

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::{ControlPlane, Daemon, Emulator, Run, StepLog, podless, steps::json_lines};
 
 mod audit;
-pub(crate) mod certificate;
 mod lifecycle;
 mod listener;
 mod terraform;
