@@ -125,6 +125,11 @@ pub fn released() -> Option<PathBuf> {
     env::var_os("PODLESS_RELEASED").filter(|program| !program.is_empty()).map(PathBuf::from)
 }
 
+/// `PODLESS_CHARTS`: a folder of public charts, for the comparison with Helm.
+pub fn charts() -> Option<PathBuf> {
+    env::var_os("PODLESS_CHARTS").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
 /// The root of the checkout. It is found at run time, since several checkouts may share one build cache.
 pub fn workspace() -> io::Result<PathBuf> {
     let here = env::current_dir()?;

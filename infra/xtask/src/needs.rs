@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{on_path, released, upstream};
+use crate::{charts, on_path, released, upstream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
@@ -12,10 +12,12 @@ pub enum Need {
     Upstream,
     /// The test's name ends in `_from_the_last_release`.
     Released,
+    /// The test's name ends in `_on_public_charts`.
+    Charts,
 }
 
 impl Need {
-    pub const ALL: [Self; 3] = [Self::Browser, Self::Upstream, Self::Released];
+    pub const ALL: [Self; 4] = [Self::Browser, Self::Upstream, Self::Released, Self::Charts];
 
     /// Whether the test of this full name has the need.
     pub fn applies_to(self, test: &str) -> bool {
@@ -23,6 +25,7 @@ impl Need {
             Self::Browser => test.ends_with("_in_a_browser"),
             Self::Upstream => test.ends_with("_upstream") || test.contains("original_crds::"),
             Self::Released => test.ends_with("_from_the_last_release"),
+            Self::Charts => test.ends_with("_on_public_charts"),
         }
     }
 
@@ -31,6 +34,7 @@ impl Need {
             Self::Browser => browser().is_some(),
             Self::Upstream => upstream().is_some(),
             Self::Released => released().is_some(),
+            Self::Charts => charts().is_some(),
         }
     }
 
@@ -42,6 +46,7 @@ impl Need {
             }
             Self::Upstream => "PODLESS_UPSTREAM does not name a folder with the original projects' files",
             Self::Released => "PODLESS_RELEASED does not name the last release's podless",
+            Self::Charts => "PODLESS_CHARTS does not name a folder of public charts",
         }
     }
 }

@@ -18,6 +18,7 @@ mod fields;
 mod harm;
 mod lifecycle;
 mod observe;
+mod oracle;
 mod released;
 mod releases;
 mod states;
