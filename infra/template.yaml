@@ -139,8 +139,8 @@ Parameters:
     Description: "The public key that every bundle must be signed with"
   HelmTimeout:
     Type: String
-    Default: "2m"
-    Description: "How long one Helm call may take, hooks included"
+    Default: "5m"
+    Description: "How long a hook may take, for a Package without a timeout"
   ControllerVersion:
     Type: String
     Default: "development"
@@ -946,7 +946,7 @@ Resources:
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/packages/*, letter/packages/rollouts/*]
+                    dynamodb:LeadingKeys: [data/packages/*, letter/packages/packages/*, letter/packages/rollouts/*]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:DeleteItem, dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
@@ -2281,7 +2281,7 @@ Resources:
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/rollouts/*, letter/rollouts/packages/*]
+                    dynamodb:LeadingKeys: [data/rollouts/*, letter/rollouts/rollouts/*, letter/rollouts/packages/*]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:DeleteItem, dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]

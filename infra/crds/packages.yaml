@@ -47,7 +47,9 @@ spec:
             description: A chart, installed as a Helm release.
             properties:
               adopt:
-                description: Whether to take over an existing release of this name in `targetNamespace`.
+                description: >-
+                  Whether to take over an existing release of this name in `targetNamespace`, and
+                  objects that no release owns.
                 type: boolean
               chart:
                 description: >-
@@ -99,7 +101,7 @@ spec:
                   type: object
                 type: array
               disableHooks:
-                description: Whether Helm skips the chart's hooks.
+                description: Whether the chart's hooks are skipped.
                 type: boolean
               driftDetection:
                 description: What happens when live objects differ from the release.
@@ -181,6 +183,31 @@ spec:
                   - patch
                   type: object
                 type: array
+              recreate:
+                description: >-
+                  Objects that may be deleted and created again when an immutable field changes.
+                  A claim, a volume, a Namespace or a CRD never is.
+                items:
+                  description: >-
+                    All that is given must match. Each field but the selectors is a regular
+                    expression that must match in full.
+                  properties:
+                    annotationSelector:
+                      type: string
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    labelSelector:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    version:
+                      type: string
+                  type: object
+                type: array
               releaseName:
                 description: >-
                   The Helm release's name, if it is not the Package's. It cannot change once the
@@ -201,8 +228,8 @@ spec:
                 type: boolean
               timeout:
                 description: >-
-                  The time for one Helm call, and again for the workloads to become ready, such
-                  as `90s` or `10m`.
+                  The time for each hook, and again for the workloads to become ready, such as
+                  `90s` or `10m`.
                 type: string
               upgrade:
                 description: How upgrades go.
@@ -352,7 +379,9 @@ spec:
                 nullable: true
                 properties:
                   adopt:
-                    description: Whether to take over an existing release of this name in `targetNamespace`.
+                    description: >-
+                      Whether to take over an existing release of this name in `targetNamespace`, and
+                      objects that no release owns.
                     type: boolean
                   chart:
                     description: >-
@@ -404,7 +433,7 @@ spec:
                       type: object
                     type: array
                   disableHooks:
-                    description: Whether Helm skips the chart's hooks.
+                    description: Whether the chart's hooks are skipped.
                     type: boolean
                   driftDetection:
                     description: What happens when live objects differ from the release.
@@ -486,6 +515,31 @@ spec:
                       - patch
                       type: object
                     type: array
+                  recreate:
+                    description: >-
+                      Objects that may be deleted and created again when an immutable field changes.
+                      A claim, a volume, a Namespace or a CRD never is.
+                    items:
+                      description: >-
+                        All that is given must match. Each field but the selectors is a regular
+                        expression that must match in full.
+                      properties:
+                        annotationSelector:
+                          type: string
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                    type: array
                   releaseName:
                     description: >-
                       The Helm release's name, if it is not the Package's. It cannot change once the
@@ -506,8 +560,8 @@ spec:
                     type: boolean
                   timeout:
                     description: >-
-                      The time for one Helm call, and again for the workloads to become ready, such
-                      as `90s` or `10m`.
+                      The time for each hook, and again for the workloads to become ready, such as
+                      `90s` or `10m`.
                     type: string
                   upgrade:
                     description: How upgrades go.

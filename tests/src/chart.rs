@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use serde_json::json;
 use tokio::sync::Mutex;
 
 use crate::{Run, scratch, tool};
@@ -41,6 +42,20 @@ impl Chart {
         chart
             .file("Chart.yaml", &format!("apiVersion: v2\nname: {name}\nversion: \"{version}\"\n"))
             .file("templates/config.yaml", CONFIG_MAP)
+    }
+
+    /// A chart shaped like a real add-on, with a schema and ten objects for each component.
+    ///
+    /// The value `size` changes one Deployment, and nothing else.
+    pub fn addon(name: &str, components: usize) -> Self {
+        let resources = json!({"requests": {"cpu": "100m", "memory": "128Mi"}});
+        let values = json!({"components": components, "size": 1, "image": "controller:1", "resources": resources});
+        let (number, text) = (json!({"type": "integer", "minimum": 1}), json!({"type": "string", "minLength": 1}));
+        let schema = json!({"type": "object", "properties": {"components": number, "size": number, "image": text}});
+        Self::new(name, "1.0.0")
+            .file("values.yaml", &values.to_string())
+            .file("values.schema.json", &schema.to_string())
+            .file("templates/config.yaml", include_str!("addon.tpl"))
     }
 
     pub fn needs(mut self, entry: &str) -> Self {

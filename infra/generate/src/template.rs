@@ -155,11 +155,13 @@ fn table_policy(reconciler: &dyn Reconciler) -> Vec<String> {
         let of = |other| partitions.iter().map(move |partition| partition.replace("NAME", other));
         reconciler.directs().iter().copied().flat_map(of).collect()
     };
+    // One of its keys may write to another, as a Package does to its set.
+    let to_itself = (!peers.is_empty()).then(|| format!("letter/{name}/{name}/*"));
     let own = (!peers.is_empty() || !reconciler.directs().is_empty()).then(|| format!("data/{name}/*"));
     let grants = [
         (
             "GetItem, PutItem, DeleteItem, Query",
-            own.into_iter().chain(each(&|peer| format!("letter/{name}/{peer}/*"))).collect(),
+            own.into_iter().chain(to_itself).chain(each(&|peer| format!("letter/{name}/{peer}/*"))).collect(),
         ),
         ("GetItem, DeleteItem, Query", each(&|peer| format!("letter/{peer}/{name}/*"))),
         ("GetItem", each(&|peer| format!("data/{peer}/*"))),

@@ -225,9 +225,9 @@ variable "gateway_resourcegroup" {
 }
 
 variable "helm_timeout" {
-  description = "How long one Helm call may take, hooks included"
+  description = "How long a hook may take, for a Package without a timeout"
   type        = string
-  default     = "2m"
+  default     = "5m"
   nullable    = false
 }
 

@@ -37,6 +37,8 @@ pub const KUBERNETES: Tool = Tool {
 };
 /// [`KUBERNETES`] without the control plane, for unit tests.
 pub const CLIENTS: Tool = Tool { name: "clients", source: Source::CondaForge, pins: &[KUBECTL, HELM, CRANE] };
+/// For the releases that the last major version of Helm has made.
+pub const HELM_3: Tool = Tool { name: "helm3", source: Source::CondaForge, pins: &["kubernetes-helm==3.19.0"] };
 /// The common programs that tests run and that a small system may lack.
 pub const UTILITIES: Tool = Tool {
     name: "utilities",

@@ -23,8 +23,64 @@ pub fn is_current(wanted: &Value, live: &Value) -> bool {
     let names = json!({"singular": kind.to_lowercase(), "listKind": format!("{kind}List")});
     let mut defaulted = json!({"conversion": {"strategy": "None"}, "names": names});
     json_patch::merge(&mut defaulted, &wanted["spec"]);
-    defaulted == live["spec"]
-        && ["labels", "annotations"].iter().all(|it| wanted["metadata"][it] == live["metadata"][it])
+    // Many CRDs write this default out, and the API server does not store it.
+    if defaulted["preserveUnknownFields"] == false {
+        json_patch::merge(&mut defaulted, &json!({"preserveUnknownFields": null}));
+    }
+    // The note of the writer is not the chart's, so it may be there on top.
+    let marks = |crd: &Value, section: &str| {
+        let mut marks = crd["metadata"][section].as_object().cloned().unwrap_or_default();
+        marks.retain(|name, _| name != WRITER || !wanted["metadata"][section][WRITER].is_null());
+        marks
+    };
+    defaulted == live["spec"] && ["labels", "annotations"].iter().all(|it| marks(wanted, it) == marks(live, it))
+}
+
+pub fn served_versions(crd: &Value) -> impl Iterator<Item = &str> {
+    items(&crd["spec"]["versions"]).filter(|version| version["served"] == true).map(|version| text(&version["name"]))
+}
+
+/// Whether the CRD serves this object's kind, in its API version.
+pub fn serves(crd: &Value, body: &Value) -> bool {
+    let (group, version) = text(&body["apiVersion"]).split_once('/').unwrap_or_default();
+    crd["spec"]["group"] == group
+        && crd["spec"]["names"]["kind"] == body["kind"]
+        && served_versions(crd).any(|it| it == version)
+}
+
+/// The schema of one version; null if the CRD has no such version.
+pub fn schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
+    let found = items(&crd["spec"]["versions"]).find(|it| it["name"] == version);
+    found.map_or(&Value::Null, |version| &version["schema"]["openAPIV3Schema"])
+}
+
+/// The path of the first field of a resource that the API server would drop under this schema.
+pub fn pruned_field(resource: &Value, schema: &Value) -> Option<String> {
+    pruned(resource, schema, true)
+}
+
+fn pruned(value: &Value, schema: &Value, is_resource: bool) -> Option<String> {
+    let keeps_unknown = schema["x-kubernetes-preserve-unknown-fields"] == true;
+    let in_field = |(name, field): (&String, &Value)| {
+        let inner = schema["properties"].get(name).or(schema.get("additionalProperties"));
+        match inner {
+            _ if is_resource && matches!(name.as_str(), "apiVersion" | "kind" | "metadata") => None,
+            Some(inner @ Value::Object(_)) => {
+                let rest = pruned(field, inner, inner["x-kubernetes-embedded-resource"] == true)?;
+                Some(format!(".{name}{rest}"))
+            }
+            _ if keeps_unknown || inner == Some(&Value::Bool(true)) => None,
+            _ => Some(format!(".{name}")),
+        }
+    };
+    match value {
+        Value::Object(fields) => fields.iter().find_map(in_field),
+        Value::Array(list) if schema["items"].is_object() => {
+            let embeds = schema["items"]["x-kubernetes-embedded-resource"] == true;
+            list.iter().find_map(|item| Some(format!("[]{}", pruned(item, &schema["items"], embeds)?)))
+        }
+        _ => None,
+    }
 }
 
 /// Each version, and each path in its schema.
@@ -101,6 +157,20 @@ mod tests {
         ] {
             assert_eq!(is_current(&edited(letters, patch.clone()), &live), expected, "{letters} {patch}");
         }
+    }
+
+    #[test]
+    fn a_field_counts_as_used_only_if_a_resource_has_it() {
+        let resource =
+            |spec: Value| json!({"apiVersion": "a/v1", "kind": "A", "metadata": {"name": "a"}, "spec": spec});
+        let (narrow, free) =
+            (crd("a"), json!({"properties": {"spec": {"x-kubernetes-preserve-unknown-fields": true}}}));
+        assert_eq!(pruned_field(&resource(json!([{"a": "1"}])), schema(&narrow, "v1")), None);
+        assert_eq!(
+            pruned_field(&resource(json!([{"a": "1"}, {"b": "2"}])), schema(&narrow, "v1")).unwrap(),
+            ".spec[].b"
+        );
+        assert_eq!(pruned_field(&resource(json!({"b": {"c": 1}})), &free), None);
     }
 
     #[test]

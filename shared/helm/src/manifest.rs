@@ -1,14 +1,6 @@
-//! The Kubernetes objects of a release, as its manifest describes them and as the cluster has them.
+//! The Kubernetes objects of a release, as its manifest describes them.
 
-use std::collections::{BTreeMap, btree_map::Entry};
-
-use futures::{StreamExt, TryStreamExt, stream};
-use kube::api::{Patch, PatchParams};
-use podless_core::{
-    Cluster, ClusterError, ObjectRef,
-    cluster::{ApiResources, ObjectPath, Reader},
-    util::yaml,
-};
+use podless_core::{ClusterError, util::yaml};
 use serde_json::Value;
 
 use crate::values::to_file;
@@ -18,19 +10,14 @@ pub const HELM_MANAGER: &str = "helm";
 pub const CRD: &str = "CustomResourceDefinition";
 /// With the value `keep`, Helm does not delete the object.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
-/// Helm puts it on what it gives a post-renderer, and takes it off again.
-pub(crate) const FILE_NAME: &str = "postrenderer.helm.sh/postrender-filename";
 const OWNER_NAME: &str = "meta.helm.sh/release-name";
 const OWNER_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-const CONCURRENT_CALLS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ObjectError {
     /// The cause is left out, as it could quote the release's values.
     #[error("document {0} of the manifest cannot be read")]
     Unreadable(usize),
-    #[error("{0}: apiVersion not set")]
-    NoApiVersion(String),
     #[error("the cluster does not serve the kind {0}")]
     NotServed(String),
     #[error("it belongs to release {0}")]
@@ -40,18 +27,6 @@ pub enum ObjectError {
     #[error(transparent)]
     Cluster(#[from] ClusterError),
 }
-
-#[derive(Clone, Debug, Default)]
-pub struct Object {
-    pub reference: ObjectRef,
-    /// `None` if the cluster does not serve its kind.
-    path: Option<ObjectPath>,
-    pub body: Value,
-}
-
-/// The kinds that a cluster serves, for each API version that has been asked about.
-#[derive(Default)]
-pub struct Discovery(BTreeMap<String, ApiResources>);
 
 /// The objects in a stream of YAML documents.
 pub fn parse(manifest: &str) -> Result<Vec<Value>, ObjectError> {
@@ -79,17 +54,9 @@ pub fn rewrite(manifest: &str, edit: impl Fn(&Value) -> Option<Value>) -> Result
     Ok(documents(manifest)?.into_iter().map(one).collect())
 }
 
-/// In JSON, which Helm cannot alter by writing it out again. It would add line breaks to YAML's folded text.
-fn print(objects: &[Value]) -> String {
+/// In JSON, which every YAML parser reads alike.
+pub fn print(objects: &[Value]) -> String {
     objects.iter().flat_map(|object| ["---\n".into(), to_file(object)]).collect()
-}
-
-/// Helm keeps objects in order if they name the same file, and takes an answer only if it has some text.
-pub fn for_post_renderer(mut objects: Vec<Value>) -> String {
-    for body in objects.iter_mut().filter(|body| body["metadata"].is_object()) {
-        set_metadata(body, "annotations", FILE_NAME, "edited-by-podless.yaml");
-    }
-    format!("# Edited by podless\n{}", print(&objects))
 }
 
 /// What makes two renderings the same object: the API group, kind, namespace and name.
@@ -118,102 +85,8 @@ pub fn is_helm_manager(manager: &str) -> bool {
     matches!(manager, HELM_MANAGER | "helm-controller") || manager.starts_with("terraform-provider-helm")
 }
 
-/// Such as `pre-install`. There are none unless the object is a hook.
-pub fn hook_events(body: &Value) -> impl Iterator<Item = &str> {
-    text(&body["metadata"]["annotations"]["helm.sh/hook"]).split(',').map(str::trim).filter(|event| !event.is_empty())
-}
-
 pub fn is_kept(body: &Value) -> bool {
     text(&body["metadata"]["annotations"][RESOURCE_POLICY]).trim().eq_ignore_ascii_case("keep")
-}
-
-impl Discovery {
-    /// Finds out where each object belongs. `namespace` is for those that name none.
-    pub async fn locate(
-        &mut self,
-        cluster: &Reader,
-        bodies: Vec<Value>,
-        namespace: &str,
-    ) -> Result<Vec<Object>, ClusterError> {
-        let mut objects = Vec::new();
-        // One with `generateName` cannot be found again.
-        for body in bodies.into_iter().filter(|body| body["metadata"]["name"].is_string()) {
-            let api_version = text(&body["apiVersion"]);
-            let resources = match self.0.entry(api_version.into()) {
-                Entry::Vacant(new) if api_version.is_empty() => new.insert(ApiResources::default()),
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(cluster.discover(api_version).await?),
-            };
-            let (kind, name) = (text(&body["kind"]), text(&body["metadata"]["name"]));
-            let namespace = body["metadata"]["namespace"].as_str().filter(|own| !own.is_empty()).unwrap_or(namespace);
-            let path = resources.locate(kind, namespace, name);
-            let reference = ObjectRef::new(kind, path.as_ref().map_or(namespace, |path| &path.namespace), name);
-            objects.push(Object { reference, path, body });
-        }
-        Ok(objects)
-    }
-}
-
-impl Object {
-    /// For an object that need not be looked at.
-    pub fn unlocated(body: Value, namespace: &str) -> Self {
-        let [_, kind, namespace, name] = identity(&body, namespace);
-        Self { reference: ObjectRef::new(kind, namespace, name), path: None, body }
-    }
-
-    pub fn is_served(&self) -> bool {
-        self.path.is_some()
-    }
-
-    /// Whether its kind has a namespace, and it names none.
-    pub fn takes_default_namespace(&self) -> bool {
-        self.is_served() && !self.reference.namespace.is_empty() && text(&self.body["metadata"]["namespace"]).is_empty()
-    }
-
-    /// Whether both stand for the same live object.
-    pub fn is(&self, other: &Self) -> bool {
-        self.reference == other.reference && identity(&self.body, "")[0] == identity(&other.body, "")[0]
-    }
-
-    fn path(&self) -> Result<&ObjectPath, ObjectError> {
-        self.path.as_ref().ok_or_else(|| ObjectError::NotServed(self.reference.kind.clone()))
-    }
-
-    pub async fn live(&self, cluster: &Reader) -> Result<Option<Value>, ClusterError> {
-        match &self.path {
-            Some(path) => cluster.get_dynamic(path).await,
-            None => Ok(None),
-        }
-    }
-
-    /// What the live object would be if this one were applied.
-    pub async fn dry_run(&self, cluster: &Reader) -> Result<Value, ObjectError> {
-        Ok(cluster.dry_run_apply(self.path()?, HELM_MANAGER, &self.body).await?)
-    }
-
-    pub async fn apply(&self, cluster: &Cluster) -> Result<Value, ObjectError> {
-        let params = PatchParams::apply(HELM_MANAGER).force();
-        Ok(cluster.patch_dynamic(self.path()?, &params, &Patch::Apply(&self.body)).await?)
-    }
-
-    pub async fn patch(&self, cluster: &Cluster, patch: &Value) -> Result<Value, ObjectError> {
-        let params = PatchParams { field_manager: Some(HELM_MANAGER.into()), ..PatchParams::default() };
-        Ok(cluster.patch_dynamic(self.path()?, &params, &Patch::Merge(patch)).await?)
-    }
-
-    pub async fn delete(&self, cluster: &Cluster, uid: &str) -> Result<(), ObjectError> {
-        Ok(cluster.delete_dynamic(self.path()?, uid).await?)
-    }
-
-    /// Whether Kubernetes deletes it once it has done its work.
-    pub fn expires(&self) -> bool {
-        self.reference.kind == "Job" && !self.body["spec"]["ttlSecondsAfterFinished"].is_null()
-    }
-}
-
-/// Runs a few calls at a time, and keeps their order.
-pub async fn all<T, E>(calls: Vec<impl Future<Output = Result<T, E>>>) -> Result<Vec<T>, E> {
-    stream::iter(calls).buffered(CONCURRENT_CALLS).try_collect().await
 }
 
 /// Sets one label or annotation, whatever a chart has rendered in their place.

@@ -15,7 +15,15 @@ pub fn unpack(text: &[u8], limit: u64) -> io::Result<Vec<u8>> {
 }
 
 pub fn pack(bytes: &[u8]) -> io::Result<String> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    pack_with(bytes, Compression::best())
+}
+
+pub fn pack_quickly(bytes: &[u8]) -> io::Result<String> {
+    pack_with(bytes, Compression::new(2))
+}
+
+fn pack_with(bytes: &[u8], compression: Compression) -> io::Result<String> {
+    let mut encoder = GzEncoder::new(Vec::new(), compression);
     encoder.write_all(bytes)?;
     Ok(BASE64_STANDARD.encode(encoder.finish()?))
 }

@@ -2,13 +2,13 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use podless_core::{
-    Change, Id, Key, Message, ObjectRef,
+    Id, Key, Message, ObjectRef,
     ports::{PortError, Waker, WriteTarget},
     util::delay,
 };
@@ -75,14 +75,12 @@ pub struct Queue {
     writes: Mutex<Vec<watch::Receiver<WriteTarget>>>,
     /// The versions that steps wrote last.
     echoes: Mutex<VecDeque<String>>,
-    /// What the child processes of running steps are changing.
-    delegated: Mutex<Vec<Weak<Change>>>,
 }
 
 impl Queue {
     pub fn new<'a>(reconcilers: impl IntoIterator<Item = &'a str>) -> Self {
         let lanes = reconcilers.into_iter().map(|name| (name.to_owned(), Lanes::default())).collect();
-        Self { lanes, writes: Mutex::default(), echoes: Mutex::default(), delegated: Mutex::default() }
+        Self { lanes, writes: Mutex::default(), echoes: Mutex::default() }
     }
 
     /// Whether a step made this change. A watch may tell of a write before its step has the answer, so this waits for that.
@@ -95,10 +93,7 @@ impl Queue {
             // Nothing is ever sent, so this ends when the channel closes.
             let _ = write.changed().await;
         }
-        let change = Change { name: None, ..change.clone() };
-        let delegated = self.delegated.lock().unwrap_or_else(PoisonError::into_inner);
-        delegated.iter().filter_map(Weak::upgrade).any(|expected| *expected == change)
-            || self.echoes.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|written| written == version)
+        self.echoes.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|written| written == version)
     }
 
     pub fn inbox(&self, reconciler: &str) -> Option<Arc<Lane>> {
@@ -162,17 +157,12 @@ impl Waker for Queue {
         echoes.truncate(ECHOES_KEPT - 1);
         echoes.push_front(version.into());
     }
-
-    fn expect_echoes(&self, changes: Weak<Change>) {
-        let mut delegated = self.delegated.lock().unwrap_or_else(PoisonError::into_inner);
-        delegated.retain(|earlier| earlier.strong_count() > 0);
-        delegated.push(changes);
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
+    use podless_core::Change;
 
     use super::*;
 

@@ -72,6 +72,12 @@ impl Config {
         Ok(Self { given: values, secrets: None })
     }
 
+    /// Adds values that are as secret as a Secret's.
+    pub fn add_secrets(&mut self, values: Values) {
+        self.secrets.get_or_insert_default().add(&values);
+        self.given.extend(values);
+    }
+
     pub fn as_given(&self) -> &Values {
         &self.given
     }

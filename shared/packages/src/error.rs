@@ -1,8 +1,11 @@
 //! Everything that can stand in a Package's `status.detail` as an error.
 
 use podless_bundles::{Minor, ParseError, Refusal};
-use podless_core::{ClusterError, ObjectRef, settings::SettingError, util::text::describe};
-use podless_helm::{chart::ChartError, command::HelmError, manifest::ObjectError, patches, records::ReleaseError};
+use podless_core::{ClusterError, settings::SettingError, util::text::describe};
+use podless_helm::{
+    chart::ChartError, manifest::ObjectError, matcher::MatcherError, patches, records::ReleaseError, render::HelmError,
+};
+use podless_release::{Failure, gitops::Manager};
 use podless_sets::RenderError;
 
 use crate::config::ConfigError;
@@ -52,6 +55,11 @@ pub enum Error {
     Conflict { release: String, conflict: Conflict },
     #[error("{doing} helm chart {release}")]
     Helm { doing: &'static str, release: String, source: HelmError },
+    #[error("{doing} helm chart {release}")]
+    Attempt { doing: &'static str, release: String, source: podless_release::Error },
+    /// Its words may quote the release's values, so only [`Outcome`](crate::status::Outcome) tells them, masked.
+    #[error("{doing} helm chart {release}")]
+    Failed { doing: &'static str, release: String, failure: Box<Failure> },
     #[error("{doing} of helm release {release}")]
     Objects { doing: &'static str, release: String, source: ObjectError },
     #[error(transparent)]
@@ -74,6 +82,8 @@ pub enum SpecError {
     IgnoreTarget(String),
     #[error(transparent)]
     Patch(#[from] patches::Refusal),
+    #[error("spec.recreate[{0}]: {1}")]
+    Recreate(usize, MatcherError),
     #[error("spec.adopt needs spec.targetNamespace, the namespace that the release is installed in")]
     AdoptWhere,
     #[error("spec.releaseName {0:?} is not a valid release name")]
@@ -136,8 +146,8 @@ pub enum Conflict {
     InstalledElsewhere { chart: String, namespace: String, release: String },
     #[error("Package {0} asks for the same release")]
     Claimed(String),
-    #[error("{0} cannot be changed: {1}")]
-    Object(ObjectRef, String),
+    #[error("it cannot be adopted yet: {0}")]
+    Managed(Manager),
 }
 
 impl Error {

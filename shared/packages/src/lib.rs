@@ -33,9 +33,9 @@ mod upstream;
 
 use podless_bundles::{CONTROLLER_VERSION, PUBLIC_KEY, PackageBundle, PackageBundleController};
 use podless_helm::{
-    command::check_version,
     records,
     registry::{REGISTRY_TIMEOUT, Registry},
+    render::check_version,
 };
 use podless_sets::package::{FINALIZER, Package, SET_LABEL};
 use settings::{ECR_ALIASES, HELM_TIMEOUT, MANAGEMENT_CLUSTER, WORKLOAD_INTERVAL};

@@ -9,7 +9,8 @@ use podless_core::{
     store::{Stored, Table},
     util::digest_of,
 };
-use podless_sets::{PACKAGES, Profile, folder, package::PackageSpec, stored_address};
+use podless_helm::values::Values;
+use podless_sets::{PACKAGES, Profile, Rendered, folder, package::PackageSpec, stored_address};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,31 @@ pub struct Pin {
     pub cluster: Profile,
     /// The cluster's UID when the pin was written.
     pub uid: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
+}
+
+/// The values that a spec leaves out, since they go into a Secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Withheld {
+    pub values: Values,
+    /// The rollout in which they last changed. The spec has this number, since a digest would let a password be guessed.
+    since: u64,
+}
+
+impl Withheld {
+    /// `before` is the add-on's last pin, and `rollout` is the one that makes the next.
+    pub(crate) fn of(rendered: &Rendered, before: Option<&Pin>, rollout: u64) -> Option<Self> {
+        let values = rendered.withheld.clone();
+        let same = before.and_then(|pin| pin.withheld.clone()).filter(|it| it.values == values);
+        (!values.is_empty()).then(|| same.unwrap_or(Self { values, since: rollout }))
+    }
+
+    /// The spec as the cluster gets it. It changes whenever a withheld value does.
+    pub(crate) fn spec(rendered: &Rendered, withheld: Option<&Self>) -> PackageSpec {
+        let note = withheld.map(|it| format!("# The table has the values for Secrets, as of rollout {}.\n", it.since));
+        PackageSpec { config: note.unwrap_or_default() + &rendered.spec.config, ..rendered.spec.clone() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

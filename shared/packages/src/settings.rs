@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use podless_core::{Setting, settings};
 
 pub const HELM_TIMEOUT: Setting<Duration> =
-    Setting::new("HELM_TIMEOUT", "2m", settings::duration, "How long one Helm call may take, hooks included");
+    Setting::new("HELM_TIMEOUT", "5m", settings::duration, "How long a hook may take, for a Package without a timeout");
 
 pub const MANAGEMENT_CLUSTER: Setting<String> = Setting::new(
     "MANAGEMENT_CLUSTER",

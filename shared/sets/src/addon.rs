@@ -1,6 +1,6 @@
 //! An add-on as a rollout holds it, and the Package spec that it amounts to on one cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::util::digest_of;
 use podless_helm::values::{VALUES_LIMIT, Values, merge, to_file};
@@ -65,6 +65,9 @@ pub struct ChartSource {
     pub version: String,
     /// These go under all others. A chart that was made from manifests gets its variables this way.
     pub values: Values,
+    /// The keys of `values` that go into a Secret. They stay out of the Package, which more people can read.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub secret_keys: BTreeSet<String>,
 }
 
 /// What an add-on amounts to on one cluster.
@@ -74,6 +77,8 @@ pub struct Rendered {
     /// The same spec with every field that the file wrote out, even one that only repeats a default. The digests that
     /// rollouts have stored are of this form, so hashing `spec` instead would start a rollout by itself.
     pub written: Value,
+    /// The values that `spec.config` leaves out, since they go into a Secret.
+    pub withheld: Values,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -138,8 +143,13 @@ impl Addon {
         }
         (spec["packageName"], spec["packageVersion"]) = (json!(self.name), json!(source.version));
         (spec["chart"], spec["config"]) = (json!({"address": source.address, "digest": source.digest}), json!(config));
-        let typed = PackageSpec::deserialize(&spec).map_err(|error| RenderError::Spec(error.to_string()))?;
-        Ok(Rendered { spec: typed, written: spec })
+        let mut typed = PackageSpec::deserialize(&spec).map_err(|error| RenderError::Spec(error.to_string()))?;
+        let take = |key: &String| values.as_object_mut()?.remove_entry(key);
+        let withheld: Values = source.secret_keys.iter().filter_map(take).collect();
+        if !withheld.is_empty() {
+            typed.config = to_file(&values);
+        }
+        Ok(Rendered { spec: typed, written: spec, withheld })
     }
 }
 
@@ -182,7 +192,7 @@ mod tests {
         let addon: Addon = serde_json::from_value(addon).unwrap();
         let cluster = |env: &str| serde_json::from_value(json!({"name": "c1", "labels": {"env": env}})).unwrap();
 
-        let Rendered { spec, written } = addon.render(&cluster("prod")).unwrap();
+        let Rendered { spec, written, .. } = addon.render(&cluster("prod")).unwrap();
         assert_eq!(spec.config, "{\"a\":{\"b\":\"c1\",\"c\":1}}\n");
         assert_eq!((&*spec.chart.unwrap().digest, spec.wait, &*spec.target_namespace), ("1", false, "web"));
         assert_eq!(written["wait"], false);

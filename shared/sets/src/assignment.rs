@@ -77,4 +77,7 @@ pub struct Held {
     /// The digest of each add-on's blob, left over or not.
     pub addons: Interned<BTreeMap<String, String>>,
     pub left_over: Vec<String>,
+    /// For each add-on, the objects that this rollout kept in place of changing or deleting them, and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kept: BTreeMap<String, String>,
 }

@@ -1,6 +1,6 @@
 //! The letters of `podless plan`: what would one add-on change on one cluster?
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::{Key, ObjectRef};
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,43 @@ pub struct Forecast {
     /// Why `apply` would fail.
     pub errors: Vec<String>,
     pub notes: Vec<String>,
+    /// What can hurt: deletions, recreations, and API versions that stop being served.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hazards: Vec<String>,
+    /// The command takes it out once it has held the cluster's add-ons against each other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ties: Option<Ties>,
+}
+
+/// What an add-on means to the others on its cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ties {
+    pub provides: BTreeSet<Need>,
+    /// Its pods have the right to create these, so what they will create cannot be known.
+    pub may_create_namespaces: bool,
+    pub may_create_crds: bool,
+    /// What each hook lacks that the cluster does not have yet, by the hook's line in [`Forecast::hooks`].
+    pub hooks_lack: Vec<(String, Need)>,
+    /// The custom kinds that its objects are written in.
+    pub uses: BTreeSet<Api>,
+    /// The kinds that its CRDs stop serving.
+    pub withdraws: BTreeSet<Api>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Api {
+    pub api_version: String,
+    pub kind: String,
+}
+
+/// What must exist before an object can be created.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Need {
+    Namespace(String),
+    Kind(Api),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -72,15 +109,18 @@ pub enum Intent {
     Adopt,
     #[default]
     Unchanged,
-    /// The step would stop before it gets to Helm.
+    /// The step would stop before it changes the release.
     Stall,
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectChange {
     pub operation: Operation,
+    /// The change is made by deleting the object and creating it again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recreated: bool,
     pub group: String,
     #[serde(flatten)]
     pub object: ObjectRef,
@@ -93,6 +133,9 @@ pub struct ObjectChange {
     pub error_kind: Option<ErrorKind>,
     /// Why it could not be tried.
     pub not_validated: Option<String>,
+    /// What it could not be tried without. The command takes it out, with the [`Ties`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lacks: Option<Need>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,12 +145,17 @@ pub enum ErrorKind {
     Rejected,
     /// The object exists, and does not belong to the release.
     NotOwned,
+    /// A safeguard refuses the change.
+    Unsafe,
+    /// Nothing creates its namespace, or serves its kind.
+    Missing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Operation {
     Create,
+    #[default]
     Change,
     Delete,
 }

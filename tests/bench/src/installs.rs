@@ -28,7 +28,7 @@ pub async fn chain(report: &mut Report, rounds: usize) -> Result<()> {
 }
 
 pub async fn many(report: &mut Report, count: usize, rounds: usize) -> Result<()> {
-    embedded(report, &format!("{count} Packages"), Shape::Independent(count), rounds, 0.75).await?;
+    embedded(report, &format!("{count} Packages"), Shape::Independent(count), rounds, 0.55).await?;
     let growth =
         |side| Some(report.find(&format!("1000 Packages: {side}"))? / report.find(&format!("100 Packages: {side}"))?);
     if let Some((ours, bare)) = growth("podless").zip(growth("bare Helm")) {
@@ -63,7 +63,8 @@ async fn embedded(report: &mut Report, title: &str, shape: Shape, rounds: usize,
     Ok(())
 }
 
-pub async fn upgrades(report: &mut Report, title: &str, shape: Shape, rounds: usize, at_most: f64) -> Result<()> {
+/// `targets` are the greatest ratios for the installs, and for the upgrades.
+pub async fn upgrades(report: &mut Report, title: &str, shape: Shape, rounds: usize, targets: [f64; 2]) -> Result<()> {
     let (mut installs, mut upgrades, mut helm) = (Vec::new(), Vec::new(), 0);
     for _ in 0..rounds {
         let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
@@ -92,7 +93,8 @@ pub async fn upgrades(report: &mut Report, title: &str, shape: Shape, rounds: us
         installs.push(Round { ours: installed, bare: trial.with_bare_helm().await?, tuned: None, steps: first });
         upgrades.push(Round { ours, bare: trial.upgrade_with_bare_helm().await?, tuned: None, steps });
     }
-    for (title, measured) in [(format!("{title}, installed"), installs), (format!("{title}, upgraded"), upgrades)] {
+    let parts = [(format!("{title}, installed"), installs), (format!("{title}, upgraded"), upgrades)];
+    for ((title, measured), at_most) in parts.into_iter().zip(targets) {
         let ratio = summarise(report, &title, shape, &measured);
         report.hold(&format!("{title}: podless against bare Helm"), "times", [ratio], at_most);
     }

@@ -9,6 +9,7 @@ use clap::{Parser, ValueEnum};
 
 mod addons;
 mod bill;
+mod charts;
 mod cold;
 mod console;
 mod cost;
@@ -62,6 +63,8 @@ enum Part {
     Upgrades,
     /// The same for 8 releases of a chart with 100 objects and 5 MB of CRDs
     Large,
+    /// The same for 24 releases of charts that are shaped like real add-ons
+    Typical,
     /// `apply` and `plan` of 10 add-ons on 4 clusters
     Addons,
     /// Deleting Packages, and the lists of a chain, against a tenth as many
@@ -95,9 +98,12 @@ async fn main() -> Result<()> {
                 Part::Chain => installs::chain(report, rounds).await?,
                 Part::Hundred => installs::many(report, 100, rounds).await?,
                 Part::Upgrades => {
-                    installs::upgrades(report, "100 releases", Shape::Independent(100), rounds, 0.75).await?;
+                    installs::upgrades(report, "100 releases", Shape::Independent(100), rounds, [0.55; 2]).await?;
                 }
-                Part::Large => installs::upgrades(report, "8 large releases", Shape::Large(8), rounds, 1.1).await?,
+                Part::Large => {
+                    installs::upgrades(report, "8 large releases", Shape::Large(8), rounds, [1.1, 0.5]).await?;
+                }
+                Part::Typical => installs::upgrades(report, "24 add-ons", Shape::Addons(24), rounds, [0.3; 2]).await?,
                 Part::Addons => addons::measure(report, rounds).await?,
                 Part::Growth => growth::measure(report, rounds).await?,
                 Part::Thousand => installs::many(report, 1_000, rounds).await?,

@@ -105,7 +105,7 @@ async fn finish(ports: &Ports, number: u64, is_meant: fn(&str) -> bool) -> Resul
         cluster: placed.entry.cluster,
         wave: placed.wave.unwrap_or_default(),
         content: rollout.content.clone(),
-        held: Held { uid: Some(uid(&name)), specs: placed.entry.specs, addons: addons.clone(), left_over: Vec::new() },
+        held: Held { uid: Some(uid(&name)), specs: placed.entry.specs, addons: addons.clone(), ..Held::default() },
         state: ClusterState::Done,
         rollout: number,
         reached: number,

@@ -16,12 +16,15 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use podless_core::Ports;
-use podless_helm::command::HELM_TUNING;
+use podless_helm::render::HELM_TUNING;
 use podless_sets::package::{Package, PackageSpec};
 use podless_testbed::{Chart, ControlPlane, Run, packages::Site};
 use serde_json::json;
 
-use crate::profile::{Timed, time};
+use crate::{
+    charts,
+    profile::{Timed, time},
+};
 
 pub const CLUSTER: &str = "bench";
 /// The default of `podless run`.
@@ -35,6 +38,8 @@ pub enum Shape {
     Independent(usize),
     /// Independent too, from a chart of 100 objects and 5 MB of CRDs.
     Large(usize),
+    /// Independent too, from four charts that are shaped like real add-ons.
+    Addons(usize),
     /// All are applied at once, and each names the one before in `dependsOn`.
     Chain(usize),
     /// A chain in the bundle. Only the top is applied, and podless creates each dependency.
@@ -49,13 +54,19 @@ pub struct Trial<'a> {
 
 impl Shape {
     pub fn releases(self) -> usize {
-        let (Self::Independent(count) | Self::Large(count) | Self::Chain(count) | Self::Cascade(count)) = self;
+        let (Self::Independent(count)
+        | Self::Large(count)
+        | Self::Addons(count)
+        | Self::Chain(count)
+        | Self::Cascade(count)) = self;
         count
     }
 
     fn charts(self) -> Vec<Chart> {
-        if let Self::Large(_) = self {
-            return vec![large_chart()];
+        match self {
+            Self::Large(_) => return vec![charts::large(&name(0))],
+            Self::Addons(_) => return charts::addons(name),
+            _ => {}
         }
         let link = |level: usize| {
             let chart = Chart::new(&name(level), "1.0.0");
@@ -90,7 +101,7 @@ impl<'a> Trial<'a> {
         let apply = stream::iter(first..count).map(Ok).try_for_each_concurrent(CONCURRENCY, |number| async move {
             let before = number.checked_sub(1).filter(|_| matches!(self.shape, Shape::Chain(_)));
             let spec: PackageSpec = serde_json::from_value(json!({
-                "packageName": name(number.min(self.archives.len() - 1)),
+                "packageName": name(number % self.archives.len()),
                 "targetNamespace": namespace("ours", number),
                 "dependsOn": Vec::from_iter(before.map(|before| json!({"name": name(before)}))),
             }))?;
@@ -151,7 +162,7 @@ impl<'a> Trial<'a> {
         let upgrades = stream::iter(0..count).map(Ok).try_for_each_concurrent(CONCURRENCY, |number| async move {
             let mut helm = self.site.plane.helm()?;
             helm.args(["upgrade", &name(number), "--namespace", &namespace("bare", number), "--set=size=2"]);
-            helm.arg(&self.archives[0]).read().await.map(drop)
+            helm.arg(&self.archives[number % self.archives.len()]).read().await.map(drop)
         });
         let timed = time(upgrades).await?;
         self.check_deployed("bare", count, 2).await.map(|()| timed)
@@ -169,14 +180,14 @@ impl<'a> Trial<'a> {
 
     async fn with_helm(&self, side: &str, tune: fn(&mut Command)) -> Result<Timed> {
         let (count, at_once) = match self.shape {
-            Shape::Independent(count) | Shape::Large(count) => (count, CONCURRENCY),
+            Shape::Independent(count) | Shape::Large(count) | Shape::Addons(count) => (count, CONCURRENCY),
             Shape::Chain(count) | Shape::Cascade(count) => (count, 1),
         };
         let installs = stream::iter(0..count).map(Ok).try_for_each_concurrent(at_once, |number| async move {
             let mut helm = self.site.plane.helm()?;
             helm.args(["install", &name(number), "--namespace", &namespace(side, number)]);
             tune(&mut helm);
-            helm.arg(&self.archives[number.min(self.archives.len() - 1)]).read().await.map(drop)
+            helm.arg(&self.archives[number % self.archives.len()]).read().await.map(drop)
         });
         let timed = time(installs).await?;
         self.check_deployed(side, count, 1).await?;
@@ -207,25 +218,6 @@ impl<'a> Trial<'a> {
         ensure!(found == expected, "{found} releases are deployed, and not {expected}");
         Ok(())
     }
-}
-
-fn large_chart() -> Chart {
-    let objects = "{{ range until 99 }}\n---\n{apiVersion: v1, kind: ConfigMap, \
-                   metadata: {name: '{{ $.Release.Name }}-{{ . }}'}, data: {size: '{{ $.Values.size }}'}}\n{{ end }}";
-    let field =
-        |number| (format!("field{number}"), json!({"type": "string", "description": "Some words. ".repeat(17)}));
-    let schema = json!({"type": "object", "properties": (0..2_000).map(field).collect::<serde_json::Map<_, _>>()});
-    (0..10).fold(Chart::new(&name(0), "1.0.0").file("templates/more.yaml", objects), |chart, number| {
-        let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
-        let names = json!({"kind": format!("Kind{number}"), "plural": format!("kind{number}s")});
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("kind{number}s.example.com")},
-            "spec": {"group": "example.com", "scope": "Namespaced", "names": names, "versions": [version]},
-        });
-        chart.file(&format!("crds/{number}.yaml"), &crd.to_string())
-    })
 }
 
 fn name(number: usize) -> String {

@@ -78,6 +78,8 @@ impl ApiServer {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
+            // Network and storage add-ons ask for it, and no container runs here.
+            "--allow-privileged",
             // A chart's webhook or APIService is then dialled at its endpoints, of which there are none, and not at its
             // Service's address, which is not on loopback.
             "--enable-aggregator-routing",

@@ -1,4 +1,4 @@
-//! A Package and the dependency that it brings with it.
+//! A Package with hooks, and the dependency that it brings with it.
 
 use std::path::PathBuf;
 
@@ -9,22 +9,38 @@ use podless_core::Key;
 use podless_packages::Packages;
 use podless_sets::package::State;
 use podless_testbed::{
-    Chart, ControlPlane, Crds, Result,
+    Chart, ControlPlane, Crds, Kubelet, Result,
     crashes::{self, Rig, Story, Wish},
     packages::{Site, public_key},
 };
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+/// Each run of a hook has an image and an argument that no other run has, unless it is a repeat.
+const HOOKS: &str = r#"
+{{- range $event, $name := dict "pre-install" "generateName: before-" "post-upgrade" "name: after" }}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  {{ $name }}
+  annotations: {helm.sh/hook: {{ $event }}, helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded'}
+spec:
+  restartPolicy: Never
+  containers: [{name: hook, image: '{{ $event }}:{{ $.Release.Revision }}', args: [x{{ randAlphaNum 12 }}]}]
+{{- end }}
+"#;
 
 #[tokio::test]
 async fn packages() -> Result<()> {
     let plane = crashes::leak(ControlPlane::start(&[Crds::Ours("packages")]).await?);
-    let charts =
-        [Chart::new("web", "2.0.0").needs("db"), Chart::new("web", "1.0.0").needs("db"), Chart::new("db", "1.0.0")];
+    let web = |version| Chart::new("web", version).needs("db").file("templates/hooks.yaml", HOOKS);
+    let charts = [web("2.0.0"), web("1.0.0"), Chart::new("db", "1.0.0")];
     crashes::test::<Shop>("packages", Box::leak(Box::new(Site::new(plane, "c", &charts).await?))).await
 }
 
-/// All runs use the one site, since each ends by deleting what it made.
-struct Shop(&'static Site<'static>);
+/// All runs use the one site, since each ends by deleting what it made. It lists the hooks that have run.
+struct Shop(&'static Site<'static>, Mutex<Vec<Value>>);
 
 fn version(spec: u8) -> &'static str {
     if spec == 1 { "1.0.0" } else { "2.0.0" }
@@ -39,8 +55,21 @@ impl Story for Shop {
         let rig =
             Rig::new(|| Packages::new(helm.clone()), site.plane, "c", &[("EKSA_PUBLIC_KEY", public_key())]).await?;
         // The bundle and its controller are stepped first, so that every run starts alike.
-        rig.settle(&Self(site), Wish::Gone, None).await?;
-        Ok((Self(site), rig))
+        let story = Self(site, Mutex::default());
+        rig.settle(&story, Wish::Gone, None).await?;
+        Ok((story, rig))
+    }
+
+    async fn play_others(&self) -> Result<()> {
+        let kubelet = Kubelet::new(self.0.plane, &self.0.target).await?;
+        for pod in kubelet.waiting().await? {
+            kubelet.exit(&pod, 0).await?;
+            let (run, mut runs) = (json!(pod.spec)["containers"][0].take(), self.1.lock().await);
+            let run = json!([run["image"], run["args"]]);
+            ensure!(!runs.contains(&run), "the hook {run} ran twice");
+            runs.push(run);
+        }
+        Ok(())
     }
 
     fn owns(&self, _: &Key) -> bool {

@@ -40,8 +40,8 @@ async fn the_function_keeps_to_its_calls() -> Result<()> {
     site.delete("web").await?;
     invocations.extend(metered.settle(slice::from_mut(function), scan_of("c1")).await?);
     assert_eq!(site.releases().await?, ["db"]);
-    // Two installs and an upgrade, each after its dry run, and the uninstall.
-    assert_eq!(invocations.iter().map(|invoked| invoked.helm_runs).sum::<usize>(), 7);
+    // Helm renders for the two installs and for the upgrade.
+    assert_eq!(invocations.iter().map(|invoked| invoked.helm_runs).sum::<usize>(), 3);
     let steps: Vec<_> = invocations.iter().filter(|invoked| invoked.steps() == 1).collect();
     assert!(steps.len() >= 5);
     for step in steps {
@@ -63,21 +63,23 @@ async fn the_function_keeps_to_its_calls() -> Result<()> {
 #[tokio::test]
 async fn an_install_and_an_upgrade_take_few_steps_and_calls() -> Result<()> {
     let plane = ControlPlane::start(CRDS).await?;
-    let (site, proxy) = (Site::new(&plane, "c1", &[Chart::new("web", "1.0.0")]).await?, Proxy::start(&plane).await?);
+    // The second chart has ten objects, of which its upgrade changes one.
+    let charts = [Chart::new("web", "1.0.0"), Chart::addon("ten", 1)];
+    let (site, proxy) = (Site::new(&plane, "c1", &charts).await?, Proxy::start(&plane).await?);
     let podless = Embedded::start("c1", &proxy.kubeconfig, &["--only=packages", "--set=SCAN_INTERVAL=off"]).await?;
     site.wait_quiet().await?;
     calls_until_quiet(&proxy).await;
-    for (generation, most_calls) in [(1, 28), (2, 36)] {
-        let before = podless.steps("/web").len();
-        site.apply("web", json!({"config": format!("generation: {generation}")})).await?;
+    for (name, generation, most_calls) in [("web", 1, 24), ("web", 2, 24), ("ten", 1, 42), ("ten", 2, 30)] {
+        let before = podless.steps(&format!("/{name}")).len();
+        site.apply(name, json!({"config": format!("size: {generation}")})).await?;
         let is_done = |status: &PackageStatus| {
             status.observed_generation == Some(generation) && status.state == Some(State::Installed)
         };
-        site.wait_for("web", is_done).await?;
+        site.wait_for(name, is_done).await?;
         let calls: Vec<_> =
             calls_until_quiet(&proxy).await.into_iter().map(|call| format!("{} {}", call.method, call.path)).collect();
-        let steps = podless.steps("/web").len() - before;
-        println!("generation {generation}: {steps} steps, {} calls", calls.len());
+        let steps = podless.steps(&format!("/{name}")).len() - before;
+        println!("{name}, generation {generation}: {steps} steps, {} calls", calls.len());
         assert!(steps <= 2 && calls.len() <= most_calls, "{steps} steps, and {} calls: {calls:#?}", calls.len());
     }
     Ok(())

@@ -55,7 +55,7 @@ podless_testbed::on_both_crds!("packages":
     a_package_must_fit_the_schema_of_a_bundle_from_upstream,
     a_refused_bundle_or_controller_says_why,
     #[always] a_deleted_package_waits_for_its_uninstall,
-    a_killed_install_recovers_and_two_steps_make_one_helm_call,
+    a_killed_install_recovers_and_two_steps_make_one_revision,
     a_cycle_is_named_and_nothing_is_created,
     a_parents_config_does_not_break_its_dependency,
     a_new_bundle_upgrades_the_dependency_first,
@@ -68,13 +68,13 @@ podless_testbed::on_both_crds!("packages":
     a_hand_run_rollback_is_undone,
     a_hand_run_upgrade_is_given_time_to_finish,
     a_field_edited_by_hand_does_not_block_an_upgrade,
-    a_revision_that_helm_could_not_supersede_is_superseded,
+    a_revision_that_a_step_could_not_supersede_is_superseded,
     retries_keep_one_failed_revision_and_the_last_good_one,
     a_release_is_found_again_when_the_state_is_lost,
     a_strict_schema_gets_no_source_registry,
     the_chart_may_name_its_namespace,
     awkward_values_arrive_unchanged_and_settle,
-    a_hook_that_never_ends_is_stopped,
+    a_hook_that_never_ends_holds_up_no_deletion,
     ordinary_charts_install_and_upgrade,
     a_bad_manifest_is_refused_alike_on_every_try,
     the_scan_pokes_only_what_changed,
@@ -148,15 +148,19 @@ impl<'a> Bench<'a> {
         self.stepper.settle(&self.key(name)).await
     }
 
-    /// Settles, and goes on for as long as the Package waits for its CRDs.
+    /// Settles, and goes on for as long as the Package waits for its CRDs or for a hook.
     async fn run(&self, name: &str) -> Result<Stepped> {
         let passed = || async {
             let stepped = self.settle(name).await?;
             let status = self.site.packages().get_opt(name).await?.and_then(|package| package.status);
-            anyhow::ensure!(status.is_none_or(|status| !status.detail.starts_with("Waiting for CRDs")));
+            let detail = status.map(|status| status.detail).unwrap_or_default();
+            anyhow::ensure!(
+                !detail.starts_with("Waiting for CRDs") && !detail.starts_with("Waiting for hook"),
+                "{detail}"
+            );
             Ok(stepped)
         };
-        podless_testbed::eventually("the CRDs", passed).await
+        podless_testbed::eventually("the release", passed).await
     }
 
     fn controller_key(&self) -> Key {

@@ -3,7 +3,9 @@
 use std::{fs, os::unix::fs::symlink, process::Command};
 
 use anyhow::Context;
-use podless_testbed::{Chart, ControlPlane, Crds, Embedded, Result, Run, eventually, packages::Site, podless, scratch};
+use podless_testbed::{
+    Chart, ControlPlane, Crds, Embedded, Kubelet, Result, Run, eventually, packages::Site, podless, scratch,
+};
 use serde_json::json;
 
 #[tokio::test]
@@ -13,7 +15,11 @@ async fn packages_carry_on_with_no_new_revision_from_the_last_release() -> Resul
     let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
     let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: '{{ .Release.Name }}'},\n\
                spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: none}]}}}}";
-    let charts = [Chart::new("web", "1.0.0"), Chart::new("slow", "1.0.0").file("templates/job.yaml", job)];
+    let charts = [
+        Chart::new("web", "1.0.0"),
+        Chart::new("slow", "1.0.0").file("templates/job.yaml", job),
+        Chart::new("hooked", "1.0.0").with_hook("pre-install"),
+    ];
     let site = Site::new(&plane, "c", &charts).await?;
 
     // The program is a link, so that the same command can start either build.
@@ -35,6 +41,15 @@ async fn packages_carry_on_with_no_new_revision_from_the_last_release() -> Resul
     }
     Command::new(&link).args(["pause", "package/paused", "--state"]).arg(&engine.state).read().await?;
     site.apply("paused", json!({"packageName": "web", "config": "edited: true"})).await?;
+    site.apply("hooked", json!({})).await?;
+    let hook = || async {
+        plane
+            .kubectl()?
+            .args(["get", "job/hooked-hook-1", "-o=jsonpath={.metadata.uid}", "-n", &site.target])
+            .read()
+            .await
+    };
+    let hook_uid = eventually("the hook", hook).await?;
     engine.kill().await?;
     // As if it had been killed between Helm's success and its own status write.
     let patch = r#"--patch={"status": {"state": "installing", "currentVersion": "", "conditions": null}}"#;
@@ -46,14 +61,18 @@ async fn packages_carry_on_with_no_new_revision_from_the_last_release() -> Resul
     engine.restart().await?;
     engine.podless(&["wake", "package/web"])?.read().await?;
     eventually("a step of web", || async { engine.steps("/web").pop().context("none") }).await?;
-    eventually("the Job's pod", || async { plane.finish_pods(&site.target).await?.pop().context("none") }).await?;
-    for name in ["web", "cut-off", "slow", "waiting"] {
+    let kubelet = Kubelet::new(&plane, &site.target).await?;
+    for job in ["slow", "hooked-hook-1"] {
+        kubelet.exit_job(job, 0).await?;
+    }
+    for name in ["web", "cut-off", "slow", "waiting", "hooked"] {
         site.wait_for(name, |status| status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True"))
             .await?;
     }
-    for name in ["web", "paused", "cut-off", "slow", "waiting"] {
+    for name in ["web", "paused", "cut-off", "slow", "waiting", "hooked"] {
         assert_eq!(site.revisions(name).await?, ["deployed"], "{name}");
     }
+    assert_eq!(hook().await?, hook_uid, "the hook that the last release's Helm began ran once");
     assert!(engine.steps("/paused").is_empty());
     Ok(())
 }

@@ -1,15 +1,18 @@
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use podless_core::{Message, Next};
 use podless_sets::package::State;
-use podless_testbed::{Chart, ControlPlane, Daemon, Result, Run, eventually};
+use podless_testbed::{Call, Chart, ControlPlane, Daemon, Fault, Result, Run, eventually};
 use serde_json::json;
 
 use crate::{Bench, observe::states_saved, web};
 
-/// Ends once Helm is waiting for the hook of that revision.
+/// Ends once the hook of that revision has a pod.
 async fn hook_started(bench: &Bench<'_>, revision: u32) -> Result<()> {
     let cluster = bench.site.plane.cluster().await?;
     let started = || async {
@@ -17,6 +20,15 @@ async fn hook_started(bench: &Bench<'_>, revision: u32) -> Result<()> {
         pods.first().map(drop).context("it has no pod")
     };
     eventually("the hook", started).await
+}
+
+/// Kills the Package's first step just after the API server has created its hook, and before the step has heard so.
+async fn kill_at_hook(bench: &Bench<'_>) -> Result<()> {
+    let (proxy, first) = (&bench.stepper.proxy, AtomicBool::new(true));
+    let is_hook = |call: &Call| call.is_write() && call.path.contains("/jobs/");
+    proxy.spoil(move |call| (is_hook(call) && first.swap(false, Ordering::Relaxed)).then_some(Fault::StallAfter));
+    ensure!(bench.stepper.step_until(&bench.key("web"), proxy.stalled()).await?.is_none(), "the step ended");
+    hook_started(bench, 1).await
 }
 
 pub async fn a_missing_release_counts_as_changed(plane: &ControlPlane) -> Result<()> {
@@ -31,24 +43,22 @@ pub async fn a_missing_release_counts_as_changed(plane: &ControlPlane) -> Result
     Ok(())
 }
 
-pub async fn a_killed_install_recovers_and_two_steps_make_one_helm_call(plane: &ControlPlane) -> Result<()> {
+pub async fn a_killed_install_recovers_and_two_steps_make_one_revision(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web().with_hook("pre-install"), Chart::new("plain", "1.0.0")]).await?;
     bench.site.apply("web", json!({})).await?;
-    assert!(bench.stepper.step_until(&bench.key("web"), hook_started(&bench, 1)).await?.is_none());
+    kill_at_hook(&bench).await?;
     assert_eq!(bench.site.revisions("web").await?, ["pending-install"]);
     assert!(bench.step("web").await.is_err(), "the lease is still held");
 
     bench.stepper.outlast_lease();
-    let first_hook = plane.finish_pods(&bench.site.target).await?;
-    let second_hook = || async {
-        let finished = plane.finish_pods(&bench.site.target).await?;
-        (!finished.is_empty() && finished != first_hook).then_some(()).context("it has no pod")
+    assert_eq!(plane.finish_pods(&bench.site.target).await?.len(), 1);
+    let is_installed = || async {
+        ensure!(bench.settle("web").await?.next == Ok(Next::Settled));
+        bench.expect("web", &State::Installed, "").await
     };
-    let (stepped, ()) =
-        tokio::try_join!(bench.settle("web"), eventually("the install hook to run again", second_hook))?;
-    assert_eq!(stepped.next, Ok(Next::Settled));
-    bench.expect("web", &State::Installed, "").await?;
-    assert_eq!(bench.site.revisions("web").await?, ["failed", "deployed"]);
+    eventually("the install", is_installed).await?;
+    assert_eq!(bench.site.revisions("web").await?, ["deployed"]);
+    assert_eq!(bench.kubectl(&["get", "pods", "-o=name"]).await?.lines().count(), 1, "the hook ran once");
 
     bench.site.apply("plain", json!({})).await?;
     bench.stepper.proxy.take_calls();
@@ -150,7 +160,7 @@ pub async fn a_hand_run_upgrade_is_given_time_to_finish(plane: &ControlPlane) ->
     assert_eq!(bench.site.revisions("web").await?, ["deployed", "pending-upgrade"]);
 
     drop(by_hand);
-    bench.stepper.advance(Duration::from_secs(121));
+    bench.stepper.advance(Duration::from_secs(301));
     bench.install("web", json!({})).await?;
     assert_eq!(bench.site.revisions("web").await?, ["superseded", "failed", "deployed"]);
     Ok(())
@@ -166,7 +176,7 @@ pub async fn a_field_edited_by_hand_does_not_block_an_upgrade(plane: &ControlPla
 }
 
 pub async fn retries_keep_one_failed_revision_and_the_last_good_one(plane: &ControlPlane) -> Result<()> {
-    // It renders, so Helm records a revision, but the API server refuses it.
+    // It renders, so a revision is recorded, but the API server refuses it.
     let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Values.name }} } }";
     let bench = Bench::new(plane, &[web().file("templates/named.yaml", object)]).await?;
     bench.install("good", json!({"packageName": "web", "config": "name: fine"})).await?;
@@ -175,18 +185,20 @@ pub async fn retries_keep_one_failed_revision_and_the_last_good_one(plane: &Cont
         for _ in 0..6 {
             assert!(bench.settle(name).await?.next.is_err());
         }
-        ensure!(!bench.stepper.scan().await?.contains(&bench.key(name)), "Helm's own writes would end the backoff");
+        ensure!(!bench.stepper.scan().await?.contains(&bench.key(name)), "its own writes would end the backoff");
     }
     assert_eq!(bench.site.revisions("good").await?, ["deployed", "failed"]);
     assert_eq!(bench.site.revisions("never").await?, ["failed"]);
     bench.install("never", json!({"packageName": "web", "config": "name: mended"})).await
 }
 
-pub async fn a_revision_that_helm_could_not_supersede_is_superseded(plane: &ControlPlane) -> Result<()> {
+pub async fn a_revision_that_a_step_could_not_supersede_is_superseded(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web()]).await?;
     bench.install("web", json!({})).await?;
-    let first = |call: &podless_testbed::Call| call.method == "PUT" && call.path.ends_with(".web.v1");
-    bench.stepper.proxy.spoil(move |call| first(call).then_some(podless_testbed::Fault::Refuse(500)));
+    let is_due = AtomicBool::new(true);
+    let first =
+        move |call: &Call| call.is_write() && call.path.ends_with(".web.v1") && is_due.swap(false, Ordering::Relaxed);
+    bench.stepper.proxy.spoil(move |call| first(call).then_some(Fault::Refuse(500)));
     bench.install("web", json!({"config": "title: new"})).await?;
     assert_eq!(bench.site.revisions("web").await?, ["superseded", "deployed"]);
     Ok(())
@@ -208,11 +220,12 @@ pub async fn a_release_is_found_again_when_the_state_is_lost(plane: &ControlPlan
 pub async fn a_killed_first_install_is_uninstalled_without_its_bundle(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[web().with_hook("pre-install")]).await?;
     bench.site.apply("web", json!({})).await?;
-    assert!(bench.stepper.step_until(&bench.key("web"), hook_started(&bench, 1)).await?.is_none());
+    kill_at_hook(&bench).await?;
     assert_eq!(bench.site.releases().await?, ["web"]);
     bench.stepper.outlast_lease();
     bench.site.set_controller(json!({"activeBundle": ""})).await?;
     bench.site.delete("web").await?;
+    // The hook has outlasted its timeout by now, so the deletion does not wait for it.
     assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
     assert_eq!(bench.site.releases().await?, [""; 0]);
     Ok(())

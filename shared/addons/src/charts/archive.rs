@@ -71,7 +71,8 @@ pub fn read_chart(archive: Vec<u8>) -> Result<Chart, Error> {
         return Err(Error::TooLargeToPull { size: archive.len(), limit: LAYER_LIMIT });
     }
     let chart = Chart::read(archive)?;
-    if chart.archive.len() > RELEASE_LIMIT {
+    // The record of plain manifests holds none of the chart's files, and was weighed when they were read.
+    if chart.archive.len() > RELEASE_LIMIT && chart.plain().is_none() {
         // A release holds neither the subcharts nor the text of the default values.
         let mut stored = unpack(&chart.archive)?;
         stored.retain(|path, _| path.iter().nth(1).is_some_and(|top| top != "charts" && top != "values.yaml"));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use podless_core::{cluster::is_dns_label, settings::duration};
 use podless_helm::{
+    matcher::Matcher,
     patches,
     release_name::{MAX_RELEASE_NAME, is_release_name},
     values::Values,
@@ -121,6 +122,7 @@ fn layer(
     written.parse("releaseName", release_name, report);
     written.parse("timeout", duration, report);
     check_patches(name, written, report);
+    check_recreate(name, written, report);
     let passed = written.fields().filter(|(name, _)| !ORIGIN.contains(name) && !OWN.contains(name));
     let spec = passed.filter_map(|(name, field)| {
         Some(match name {
@@ -144,6 +146,15 @@ fn check_patches(name: &str, written: &Checked, report: &mut Report) {
         let patch = entry.value().and_then(|patch| serde_json::from_value(patch).ok());
         if let Some(Err(error)) = patch.as_ref().map(patches::Parsed::new) {
             report.error(entry.line, format!("{name}: patches[{index}]: {error}"));
+        }
+    }
+}
+
+fn check_recreate(name: &str, written: &Checked, report: &mut Report) {
+    for (index, entry) in written.list("recreate").iter().enumerate() {
+        let target = entry.value().and_then(|target| serde_json::from_value(target).ok());
+        if let Some(Err(error)) = target.as_ref().map(Matcher::new) {
+            report.error(entry.line, format!("{name}: recreate[{index}]: {error}"));
         }
     }
 }

@@ -1,11 +1,10 @@
 //! Flux's resources. Fields that have no counterpart here gather in `rest`, so that none is dropped in silence.
 
-use podless_core::util::digest_of;
 use podless_helm::{
     matcher::PatchTarget,
     patches::Patch,
     records::Installed,
-    release_name::MAX_RELEASE_NAME,
+    release_name::flux_release_name,
     values::{HelmFlag, Values, ValuesReference},
 };
 use podless_sets::package::DriftMode;
@@ -180,17 +179,8 @@ impl HelmRelease {
         or(&self.spec.storage_namespace, &self.metadata.namespace)
     }
 
-    /// A name that is too long for Helm ends in a part of its digest.
     pub fn release_name(&self) -> String {
-        let name = match (self.spec.release_name.as_str(), self.spec.target_namespace.as_str()) {
-            ("", "") => self.metadata.name.clone(),
-            ("", namespace) => format!("{namespace}-{}", self.metadata.name),
-            (name, _) => name.into(),
-        };
-        if name.len() <= MAX_RELEASE_NAME {
-            return name;
-        }
-        format!("{name:.40}-{:.12}", digest_of(name.as_bytes()).trim_start_matches("sha256:"))
+        flux_release_name(&self.metadata.name, &self.spec.release_name, &self.spec.target_namespace)
     }
 
     pub fn makes(&self, release: &Installed) -> bool {

@@ -6,6 +6,11 @@ use std::{
 };
 
 use podless_core::util::yaml::{self, Kind, Node};
+use podless_helm::{
+    kinds::is_cluster_wide,
+    manifest::CRD,
+    records::{Content, Packed, RECORD_LIMIT, RECORD_SLACK},
+};
 use serde_json::Value;
 
 use crate::{
@@ -31,8 +36,8 @@ pub struct Identity {
     name: String,
 }
 
-/// `line` is where the set's file names `path`. What is wrong is reported, and left out.
-pub fn read(path: &Path, line: u64, report: &mut Report) -> Vec<Object> {
+/// `namespace` is for objects that name none, and `line` is where the set's file names `path`. What is wrong is reported.
+pub fn read(path: &Path, namespace: &str, line: u64, report: &mut Report) -> Vec<Object> {
     let files = match files(path) {
         Ok(files) => files,
         Err(error) => {
@@ -47,7 +52,9 @@ pub fn read(path: &Path, line: u64, report: &mut Report) -> Vec<Object> {
         is_empty &= documents.as_ref().is_some_and(Vec::is_empty);
         for node in documents.into_iter().flatten() {
             let place = Place { line: node.line, ..start.clone() };
-            let Ok(identity) = identify(&node).map_err(|cause| report.error_at(&place, cause)) else { continue };
+            let Ok(identity) = identify(&node, namespace).map_err(|cause| report.error_at(&place, cause)) else {
+                continue;
+            };
             if let Some(Place { file, line }) = seen.insert(identity.clone(), place.clone()) {
                 report.error_at(&place, format!("{} {} is also at {file}:{line}", identity.kind, identity.name));
             }
@@ -59,7 +66,20 @@ pub fn read(path: &Path, line: u64, report: &mut Report) -> Vec<Object> {
     if is_empty {
         report.error(line, format!("{} has no objects in .yaml, .yml or .json files", path.display()));
     }
+    if let Some(size) = record_size(&objects).filter(|size| *size > RECORD_LIMIT - RECORD_SLACK) {
+        let (path, size, limit) = (path.display(), size >> 10, RECORD_LIMIT >> 10);
+        let problem = format!("{path} would make a Helm record of {size} KiB, and a Secret holds {limit} KiB");
+        report.limit(line, format!("{problem}; split it into several add-ons"));
+    }
     objects
+}
+
+/// `None` for manifests that would fit even if they did not compress. CRDs stay out of the record.
+fn record_size(objects: &[Object]) -> Option<usize> {
+    let bodies: Vec<_> = objects.iter().filter(|it| it.identity.kind != CRD).map(|it| it.value.clone()).collect();
+    let mut content = Content::default();
+    content.set_all_objects(bodies);
+    (content.manifest().len() > RECORD_LIMIT / 2).then(|| Packed::new(content).ok()).flatten().map(|it| it.size())
 }
 
 fn files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
@@ -103,14 +123,22 @@ fn text(node: Option<&Node>) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
-fn identify(node: &Node) -> Result<Identity, String> {
+fn identify(node: &Node, namespace: &str) -> Result<Identity, String> {
     let metadata = |name| text(node.get("metadata")?.get(name));
     let needs = |field: &str| format!("an object needs `{field}`, as text");
+    // YAML would let the second object's fields replace the first's, and keep the rest of the first.
+    if let Kind::Mapping(fields) = &node.kind
+        && let Some(second) = fields.iter().filter(|field| field.key == "kind" && !field.is_merged).nth(1)
+    {
+        return Err(format!("`kind` is here again at line {}; is a `---` missing between two objects?", second.line));
+    }
     let api_version = text(node.get("apiVersion")).ok_or_else(|| needs("apiVersion"))?;
+    let kind = text(node.get("kind")).ok_or_else(|| needs("kind"))?;
+    let namespace = if is_cluster_wide(kind) { "" } else { metadata("namespace").unwrap_or(namespace) };
     Ok(Identity {
         group: api_version.rsplit_once('/').map_or("", |(group, _)| group).into(),
-        kind: text(node.get("kind")).ok_or_else(|| needs("kind"))?.into(),
-        namespace: metadata("namespace").unwrap_or_default().into(),
+        kind: kind.into(),
+        namespace: namespace.into(),
         name: metadata("name").ok_or_else(|| needs("metadata.name"))?.into(),
     })
 }

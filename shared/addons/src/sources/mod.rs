@@ -91,10 +91,14 @@ impl WantedCharts {
                     let known = self.charts.iter().position(|(known, _)| *known == location);
                     let chart = known.unwrap_or(self.charts.len());
                     if known.is_none() {
-                        let template = prepare(&location, &addon.name, line, is_mirrored, report);
+                        let named =
+                            layers.iter().rev().find_map(|it| addon.layers[*it].spec.get("targetNamespace")?.as_str());
+                        let release = (named.unwrap_or(&addon.name), &*addon.name);
+                        let template = prepare(&location, release, line, is_mirrored, report);
                         self.charts.push((location, template));
                     }
                     source.values.clone_from(&self.charts[chart].1.values);
+                    source.secret_keys.clone_from(&self.charts[chart].1.secret_keys);
                     self.wanted.entry((addon.name.clone(), origin.clone())).or_insert((chart, layers));
                 }
                 _ => {}
@@ -121,7 +125,9 @@ impl WantedCharts {
                     continue;
                 };
                 match outcomes[*chart].clone() {
-                    Ok(found) => source = ChartSource { origin: source.origin, values: source.values, ..found },
+                    Ok(ChartSource { address, digest, version, .. }) => {
+                        source = ChartSource { address, digest, version, ..source }
+                    }
                     Err(Failure { message, field }) => {
                         let line = draft.line_of(layers, &[field, "chart", "manifests"]);
                         report.error(line, format!("{}: {message}", draft.addon.name));
@@ -135,9 +141,17 @@ impl WantedCharts {
 }
 
 /// Does for a location what needs neither Helm nor the network.
-fn prepare(location: &Location, addon: &str, line: u64, is_mirrored: bool, report: &mut Report) -> Template {
+fn prepare(
+    location: &Location,
+    (namespace, addon): (&str, &str),
+    line: u64,
+    is_mirrored: bool,
+    report: &mut Report,
+) -> Template {
     match location {
-        Location::Manifests { path, .. } => return Template::new(addon, manifests::read(path, line, report)),
+        Location::Manifests { path, .. } => {
+            return Template::new(addon, manifests::read(path, namespace, line, report));
+        }
         Location::Local { path, .. } if !is_mirrored && weight::is_above(path, STORED_LIMIT) => {
             report.limit(line, format!("{addon}: {}", Error::TooLargeToStore(STORED_LIMIT)));
         }

@@ -1,8 +1,14 @@
 //! Makes a chart of plain manifests.
 //!
 //! Each object is JSON in a template. Only its variables go through the values, since the text around them may be secret.
+//! The chart's digest is stored, so any change to its text would start a rollout of every such add-on.
 
-use podless_helm::values::{Values, to_file};
+use std::collections::BTreeSet;
+
+use podless_helm::{
+    chart::plain,
+    values::{Values, to_file},
+};
 use podless_sets::{Piece, Variable, pieces};
 use serde_json::{Value, json};
 
@@ -13,6 +19,8 @@ use crate::{charts::Files, file::Use};
 pub struct Template {
     pub files: Files,
     pub values: Values,
+    /// The keys that the variables of Secrets have, or would have in any other object.
+    pub secret_keys: BTreeSet<String>,
     /// Where the manifests use each of the values.
     pub uses: Vec<(String, Use)>,
 }
@@ -20,10 +28,10 @@ pub struct Template {
 impl Template {
     pub fn new(addon: &str, objects: Vec<Object>) -> Self {
         let mut chart = Self::default();
-        let metadata = json!({"apiVersion": "v2", "name": addon, "version": "0.0.0"});
+        let metadata = json!({"apiVersion": "v2", "name": addon, "version": plain::VERSION});
         chart.files.insert("chart/Chart.yaml".into(), to_file(&metadata).into());
         for (index, Object { identity, value, uses }) in objects.into_iter().enumerate() {
-            // Helm must know a CRD before it can install objects of its kind, and it does not render `crds/`.
+            // Helm does not render `crds/`, so a CRD with a variable is a template.
             let is_crd = identity.group == "apiextensions.k8s.io" && identity.kind == "CustomResourceDefinition";
             let folder = if is_crd && uses.is_empty() { "crds" } else { "templates" };
             chart.files.insert(format!("chart/{folder}/{index:05}.yaml").into(), (write(&value) + "\n").into());
@@ -33,6 +41,9 @@ impl Template {
                     let Piece::Variable(variable) = *piece else { continue };
                     let (key, value) = slot(variable, pieces.len() == 1);
                     chart.values.insert(key.clone(), value.into());
+                    if identity.kind == "Secret" {
+                        chart.secret_keys.extend([true, false].map(|is_whole| slot(variable, is_whole).0));
+                    }
                     chart.uses.push((key, used.clone()));
                 }
             }
@@ -55,7 +66,7 @@ fn write(value: &Value) -> String {
         }
         Value::Array(items) => format!("[{}]", items.iter().map(write).collect::<Vec<_>>().join(", ")),
         Value::String(text) => match pieces(text)[..] {
-            [Piece::Variable(variable)] => format!("{{{{ index .Values {:?} | toJson }}}}", slot(variable, true).0),
+            [Piece::Variable(variable)] => plain::whole(&slot(variable, true).0),
             ref several => format!("\"{}\"", several.iter().copied().map(within_string).collect::<String>()),
         },
         other => other.to_string(),
@@ -65,12 +76,7 @@ fn write(value: &Value) -> String {
 fn within_string(piece: Piece<'_>) -> String {
     match piece {
         Piece::Text(text) => escape(text),
-        Piece::Variable(variable) => {
-            format!(
-                r#"{{{{ index .Values {:?} | toJson | trimPrefix "\"=" | trimSuffix "\"" }}}}"#,
-                slot(variable, false).0
-            )
-        }
+        Piece::Variable(variable) => plain::within_text(&slot(variable, false).0),
     }
 }
 

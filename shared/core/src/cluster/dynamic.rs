@@ -1,130 +1,109 @@
 //! Objects of kinds that are known only at run time, such as a chart's. They are neither inputs nor changes.
 
-use kube::api::{ApiResource, DeleteParams, GetParams, GroupVersionKind, Patch, PatchParams, Preconditions};
-use serde::Deserialize;
+use kube::api::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
+};
 use serde_json::Value;
 
 use super::{
     Cluster, ClusterError, Reader,
-    object::{Object, checked, collection},
+    object::{ObjectPath, collection},
 };
 
-/// The kinds of one API version.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ApiResources {
-    group_version: String,
-    resources: Vec<Discovered>,
-}
-
-#[derive(Deserialize)]
-struct Discovered {
-    name: String,
-    kind: String,
-    namespaced: bool,
-}
-
-/// Where the API server keeps one object.
-#[derive(Clone, Debug)]
-pub struct ObjectPath {
-    resource: ApiResource,
-    /// Empty if the kind is cluster-scoped.
-    pub namespace: String,
-    name: String,
-}
-
-impl ObjectPath {
-    pub(crate) fn of<K: Object>(namespace: &str, name: &str) -> Self {
-        Self { resource: ApiResource::erase::<K>(&()), namespace: namespace.into(), name: name.into() }
-    }
-}
-
-impl ApiResources {
-    /// `None` if the kind is not served. `namespace` counts only if the kind has one.
-    pub fn locate(&self, kind: &str, namespace: &str, name: &str) -> Option<ObjectPath> {
-        let listed = self.resources.iter().find(|listed| listed.kind == kind && !listed.name.contains('/'))?;
-        let (group, version) = self.group_version.split_once('/').unwrap_or(("", &self.group_version));
-        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), &listed.name);
-        Some(ObjectPath {
-            resource,
-            namespace: if listed.namespaced { namespace } else { "" }.into(),
-            name: name.into(),
-        })
-    }
-}
-
-/// Every kind that a cluster serves, from aggregated discovery. Before Kubernetes 1.27 it is empty.
-#[derive(Deserialize)]
-pub struct ServedKinds {
-    #[serde(default)]
-    items: Vec<Value>,
-}
-
-impl ServedKinds {
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-
-    /// The API versions of a kind outside the core group, the preferred one first.
-    pub fn versions_of(&self, group: &str, kind: &str) -> impl Iterator<Item = String> {
-        let groups = self.items.iter().filter(move |item| item["metadata"]["name"] == group);
-        let has_kind = move |version: &&Value| {
-            version["resources"].as_array().into_iter().flatten().any(|it| it["responseKind"]["kind"] == kind)
-        };
-        let versions = groups.flat_map(|item| item["versions"].as_array().into_iter().flatten()).filter(has_kind);
-        versions.filter_map(move |version| Some(format!("{group}/{}", version["version"].as_str()?)))
-    }
+/// One way to write an object.
+#[derive(Clone, Copy)]
+pub enum Write<'a> {
+    /// A server-side apply that takes contested fields, and refuses unknown ones.
+    Apply(&'a Value),
+    /// A JSON merge patch.
+    Merge(&'a Value),
+    Create(&'a Value),
 }
 
 impl Reader {
-    pub async fn served_kinds(&self) -> Result<ServedKinds, ClusterError> {
-        let formats =
-            ["v2", "v2beta1"].map(|v| format!("application/json;g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList"));
-        let request = http::Request::get("/apis").header("accept", format!("{},application/json", formats.join(",")));
-        self.send_for(request.body(Vec::new()).map_err(kube::core::request::Error::BuildRequest)).await
-    }
-
-    /// The kinds that the cluster serves in this API version; none if it does not know the version.
-    pub async fn discover(&self, api_version: &str) -> Result<ApiResources, ClusterError> {
-        let path = match api_version.split_once('/') {
-            Some((group, version)) => format!("/apis/{}/{}", checked(group)?, checked(version)?),
-            None => format!("/api/{}", checked(api_version)?),
-        };
-        let request = http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
-        let Some(reply) = found(self.send(request).await)? else { return Ok(ApiResources::default()) };
-        serde_json::from_value(reply).map_err(|error| ClusterError::malformed("the list of kinds", error))
-    }
-
     pub async fn get_dynamic(&self, path: &ObjectPath) -> Result<Option<Value>, ClusterError> {
-        let request = collection(&path.resource, &path.namespace)?.get(checked(&path.name)?, &GetParams::default());
+        let request = collection(&path.resource, &path.namespace)?.get(&path.url_name()?, &GetParams::default());
         found(self.send(request).await)
     }
 
-    /// The object as a forced server-side apply would leave it. Nothing is stored.
-    pub async fn dry_run_apply(&self, path: &ObjectPath, manager: &str, body: &Value) -> Result<Value, ClusterError> {
-        let (params, name) = (PatchParams::apply(manager).force().dry_run(), checked(&path.name)?);
-        self.send(collection(&path.resource, &path.namespace)?.patch(name, &params, &Patch::Apply(body))).await
+    /// What `keep` makes of each object of the path's kind that fits the label selector. The path's name does not count,
+    /// and an empty namespace means all.
+    pub async fn list_dynamic<T: Send>(
+        &self,
+        path: &ObjectPath,
+        selector: Option<&str>,
+        keep: impl Fn(Value) -> Option<T> + Send,
+    ) -> Result<Vec<T>, ClusterError> {
+        let params = ListParams { label_selector: selector.map(Into::into), ..ListParams::default() };
+        self.page(&path.resource, &path.namespace, params, false, move |object| Ok(keep(object))).await
+    }
+
+    /// The object as the write would leave it. Nothing is stored.
+    pub async fn dry_run(&self, path: &ObjectPath, manager: &str, write: Write<'_>) -> Result<Value, ClusterError> {
+        self.send_write(path, manager, write, true).await
+    }
+
+    async fn send_write(
+        &self,
+        path: &ObjectPath,
+        manager: &str,
+        write: Write<'_>,
+        dry_run: bool,
+    ) -> Result<Value, ClusterError> {
+        let (collection, field_manager) = (collection(&path.resource, &path.namespace)?, Some(manager.to_owned()));
+        let params = PatchParams { dry_run, field_manager: field_manager.clone(), ..PatchParams::default() };
+        self.send(match write {
+            Write::Apply(body) => {
+                collection.patch(&path.url_name()?, &params.force().validation_strict(), &Patch::Apply(body))
+            }
+            Write::Merge(body) => collection.patch(&path.url_name()?, &params, &Patch::Merge(body)),
+            Write::Create(body) => collection.create(&PostParams { dry_run, field_manager }, body.to_string().into()),
+        })
+        .await
     }
 }
 
 impl Cluster {
-    /// Deletes the object that has this UID, and its dependents in the background. One that is gone counts as deleted.
-    pub async fn delete_dynamic(&self, path: &ObjectPath, uid: &str) -> Result<(), ClusterError> {
-        let params =
-            DeleteParams::background().preconditions(Preconditions { uid: Some(uid.into()), resource_version: None });
-        let request = collection(&path.resource, &path.namespace)?.delete(checked(&path.name)?, &params);
-        found(self.send(request).await).map(drop)
+    /// Returns the object as it is afterwards.
+    pub async fn write_dynamic(
+        &self,
+        path: &ObjectPath,
+        manager: &str,
+        write: Write<'_>,
+    ) -> Result<Value, ClusterError> {
+        self.send_write(path, manager, write, false).await
     }
 
-    /// Sends a patch of any type, server-side apply included, and returns the patched object.
-    pub async fn patch_dynamic(
+    /// A server-side apply with the caller's own parameters, for one that must not take contested fields.
+    pub(crate) async fn apply_dynamic(
         &self,
         path: &ObjectPath,
         params: &PatchParams,
-        body: &Patch<&Value>,
+        body: &Value,
     ) -> Result<Value, ClusterError> {
-        self.send(collection(&path.resource, &path.namespace)?.patch(checked(&path.name)?, params, body)).await
+        let collection = collection(&path.resource, &path.namespace)?;
+        self.send(collection.patch(&path.url_name()?, params, &Patch::Apply(body))).await
     }
+
+    /// Deletes the object that has this UID. Returns it if a finalizer or a grace period still holds it.
+    pub async fn delete_dynamic(
+        &self,
+        path: &ObjectPath,
+        uid: &str,
+        dependents: PropagationPolicy,
+    ) -> Result<Option<Value>, ClusterError> {
+        let params = DeleteParams { propagation_policy: Some(dependents), ..DeleteParams::default() }
+            .preconditions(Preconditions { uid: Some(uid.into()), resource_version: None });
+        let request = collection(&path.resource, &path.namespace)?.delete(&path.url_name()?, &params);
+        Ok(found(self.send(request).await)?.filter(is_held))
+    }
+}
+
+/// The API server answers a deletion with a `Status`, or with the object's last state.
+fn is_held(reply: &Value) -> bool {
+    let metadata = &reply["metadata"];
+    metadata["deletionTimestamp"].is_string()
+        && (metadata["deletionGracePeriodSeconds"] != 0 || metadata["finalizers"][0].is_string())
 }
 
 fn found(reply: Result<Value, ClusterError>) -> Result<Option<Value>, ClusterError> {

@@ -1,26 +1,17 @@
 //! Kubeconfigs, cut down to the one cluster and user that are in use.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::PathBuf;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use jiff::Timestamp;
-use kube::config::{AuthInfo, Cluster, ExecConfig, KubeConfigOptions};
-use secrecy::ExposeSecret;
-use serde::Deserialize;
+use kube::config::{AuthInfo, Cluster, KubeConfigOptions};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::ClusterError;
 use crate::{
     ports::eks::{EksEndpoint, Tokens},
-    util::{guard::Guard, process, text::describe, yaml},
+    util::{guard::Guard, text::describe, yaml},
 };
-
-const PLUGIN_TIMEOUT: Duration = Duration::from_secs(30);
-const TOKEN_RENEWAL: Duration = if cfg!(test) { Duration::from_millis(50) } else { Duration::from_mins(5) };
 
 /// Holds credentials, and so has no `Debug`.
 #[derive(Clone)]
@@ -109,53 +100,6 @@ impl Kubeconfig {
         Ok(())
     }
 
-    /// Writes `kubeconfig` into `folder`, for a child process that has no environment, and waits for `child`.
-    ///
-    /// A token lasts 15 minutes on EKS, and a step may take longer. So it goes into a file of its own, which is
-    /// renewed meanwhile, and which client-go reads again every minute.
-    pub async fn lend<T>(&self, folder: &Path, child: impl Future<Output = T>) -> Result<T, ClusterError> {
-        // The child must never read half a token.
-        let save = |name: &str, text: &str| {
-            let partial = folder.join("partial");
-            let saved = std::fs::write(&partial, text).and_then(|()| std::fs::rename(&partial, folder.join(name)));
-            saved.map_err(|error| refuse(format!("saving its {name}: {error}")))
-        };
-        let renew = || async {
-            let mut resolved = self.resolved().await?;
-            if let Some(token) = resolved.user.token.take() {
-                save("token", token.expose_secret())?;
-                resolved.user.token_file.get_or_insert("token".into());
-            }
-            save("kubeconfig", &resolved.document().to_string())
-        };
-        renew().await?;
-        let mut child = std::pin::pin!(child);
-        loop {
-            if let Ok(ended) = tokio::time::timeout(TOKEN_RENEWAL, &mut child).await {
-                return Ok(ended);
-            }
-            if let Err(error) = renew().await {
-                tracing::warn!(error = describe(&error), "token not renewed");
-            }
-        }
-    }
-
-    /// With credentials as of now, in place of what makes them.
-    async fn resolved(&self) -> Result<Self, ClusterError> {
-        let mut resolved = self.clone();
-        if let Some(tokens) = &self.tokens {
-            resolved.user.token = Some(tokens(Timestamp::now()).map_err(|error| refuse(describe(&error)))?.into());
-        }
-        if let Some(plugin) = resolved.user.exec.take() {
-            let credential = run_plugin(&plugin).await?;
-            let encode = |pem: Option<String>| pem.map(|pem| BASE64_STANDARD.encode(pem));
-            resolved.user.token = credential.token.map(Into::into);
-            resolved.user.client_certificate_data = encode(credential.client_certificate_data);
-            resolved.user.client_key_data = encode(credential.client_key_data).map(Into::into);
-        }
-        Ok(resolved)
-    }
-
     pub(super) async fn client_config(&self) -> Result<kube::Config, ClusterError> {
         let document =
             serde_json::from_value(self.document()).map_err(|_| refuse("it holds a field of the wrong type"))?;
@@ -231,29 +175,6 @@ impl Kubeconfig {
             "users": [{"name": "podless", "user": user}],
         })
     }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Credential {
-    token: Option<String>,
-    client_certificate_data: Option<String>,
-    client_key_data: Option<String>,
-}
-
-async fn run_plugin(plugin: &ExecConfig) -> Result<Credential, ClusterError> {
-    #[derive(Deserialize)]
-    struct Reply {
-        status: Credential,
-    }
-    let program = plugin.command.as_deref().ok_or_else(|| refuse("`exec` has no command"))?;
-    let info = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
-    let mut command = tokio::process::Command::new(program);
-    command.args(plugin.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", info.to_string());
-    command.envs(plugin.env.iter().flatten().filter_map(|pair| pair.get("name").zip(pair.get("value"))));
-    let output = process::run(command, PLUGIN_TIMEOUT).await.map_err(|error| refuse(describe(&error)))?;
-    let reply = serde_json::from_slice::<Reply>(&output.stdout).ok().filter(|_| output.status.success());
-    Ok(reply.ok_or_else(|| refuse(format!("{program} gave no credential ({})", output.status)))?.status)
 }
 
 /// The parser's own message quotes the text, credentials and all, so only a syntax error's position is passed on.
@@ -336,33 +257,6 @@ mod tests {
         let document = Kubeconfig::from_secret(stored.as_bytes()).unwrap().document();
         assert_eq!(document["clusters"][0]["cluster"]["certificate-authority-data"], "Q0E=");
         assert_eq!(document["users"], json!([{"name": "podless", "user": {"token": "abc"}}]));
-    }
-
-    #[tokio::test]
-    async fn a_child_gets_the_token_and_not_the_plugin() {
-        let plugin = r#"exec: {command: sh, args: [-c, 'echo "$REPLY"'], env: [{name: REPLY, value: '{"status": {"token": "abc"}}'}]}"#;
-        let folder = tempfile::tempdir().unwrap();
-        from_file(&folder, &text("", plugin)).lend(folder.path(), async {}).await.unwrap();
-        let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
-        let lent: Value = serde_json::from_str(&read("kubeconfig")).unwrap();
-        assert_eq!((&lent["users"][0]["user"], &*read("token")), (&json!({"tokenFile": "token"}), "abc"));
-    }
-
-    #[tokio::test]
-    async fn a_token_is_renewed_while_the_child_runs() {
-        let (folder, tokens) =
-            (tempfile::tempdir().unwrap(), std::sync::Arc::new(|time: Timestamp| Ok(time.to_string())));
-        let eks = EksEndpoint { endpoint: "https://127.0.0.1:1".into(), certificate_authority: String::new(), tokens };
-        let read = || std::fs::read_to_string(folder.path().join("token")).unwrap();
-        let child = async {
-            let first = read();
-            while read() == first {
-                tokio::time::sleep(TOKEN_RENEWAL / 5).await;
-            }
-        };
-        let kubeconfig = Kubeconfig::from_eks("c", eks).unwrap();
-        let lent = tokio::time::timeout(Duration::from_secs(30), kubeconfig.lend(folder.path(), child)).await;
-        assert!(matches!(lent, Ok(Ok(()))));
     }
 
     proptest::proptest! {

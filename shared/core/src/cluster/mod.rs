@@ -2,6 +2,7 @@
 
 mod condition;
 mod connection;
+mod discovery;
 mod dynamic;
 mod error;
 mod event;
@@ -15,12 +16,13 @@ mod write;
 
 pub use condition::set_condition;
 pub use connection::Connection;
-pub use dynamic::{ApiResources, ObjectPath, ServedKinds};
+pub use discovery::{ApiResources, ServedKinds};
+pub use dynamic::Write;
 pub use error::ClusterError;
 pub use kubeconfig::Kubeconfig;
 pub use list::Freshness;
-pub use object::{Object, is_dns_label};
-pub use reader::Reader;
+pub use object::{Object, ObjectPath, is_dns_label};
+pub use reader::{RawReply, Reader};
 pub(crate) use snapshot::Snapshot;
 pub use write::Cluster;
 pub(crate) use write::FIELD_MANAGER;

@@ -5,6 +5,7 @@ use kube::{
     api::{ApiResource, DynamicObject, ObjectMeta},
     core::Request,
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -14,6 +15,34 @@ use super::ClusterError;
 pub trait Object: Resource<DynamicType = ()> + serde::Serialize + DeserializeOwned + Clone + Send + Sync {}
 
 impl<K: Resource<DynamicType = ()> + serde::Serialize + DeserializeOwned + Clone + Send + Sync> Object for K {}
+
+/// Where the API server keeps one object.
+#[derive(Clone, Debug)]
+pub struct ObjectPath {
+    pub(super) resource: ApiResource,
+    /// Empty if the kind is cluster-scoped.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectPath {
+    pub fn plural(&self) -> &str {
+        &self.resource.plural
+    }
+
+    pub(crate) fn of<K: Object>(namespace: &str, name: &str) -> Self {
+        Self { resource: ApiResource::erase::<K>(&()), namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The name as a part of a URL. Some kinds, such as roles, take names with any character but `/` and `%`.
+    pub(super) fn url_name(&self) -> Result<String, ClusterError> {
+        const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+        if matches!(&*self.name, "" | "." | "..") || self.name.contains(['/', '%']) {
+            return Err(ClusterError::InvalidName(self.name.clone()));
+        }
+        Ok(utf8_percent_encode(&self.name, KEPT).to_string())
+    }
+}
 
 /// Whether `text` can name a namespace: a DNS label in lower case.
 pub fn is_dns_label(text: &str) -> bool {
@@ -52,5 +81,9 @@ mod tests {
             assert!(matches!(checked(name), Err(ClusterError::InvalidName(_))), "{name:?}");
         }
         assert!(checked("sh.helm.release.v1.web-1.v2").is_ok());
+
+        let in_url = |name| ObjectPath::of::<k8s_openapi::api::rbac::v1::Role>("ns", name).url_name().ok();
+        assert_eq!(in_url("team a:me@x?watch=1").as_deref(), Some("team%20a:me%40x%3Fwatch%3D1"));
+        assert_eq!([in_url(".."), in_url("a/b"), in_url("a%2Fb")], [None, None, None]);
     }
 }

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{api::ApiResource, client::Body, core::Status};
 use serde::de::DeserializeOwned;
@@ -26,6 +27,13 @@ pub struct Reader {
     pub(super) connection: Connection,
     pub(super) watches: Arc<[Watch]>,
     notes: Mutex<Notes>,
+}
+
+/// The API server's answer as it came.
+pub struct RawReply {
+    pub status: http::StatusCode,
+    pub content_type: Option<http::HeaderValue>,
+    pub body: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -81,6 +89,25 @@ impl Reader {
     }
 
     pub(super) async fn send_for<T: DeserializeOwned + Send>(&self, request: Built) -> Result<T, ClusterError> {
+        let RawReply { status, body, .. } = self.exchange(request).await?;
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(|it| ClusterError::malformed("the API server's reply", it));
+        }
+        // A proxy, or the API server's own rate limiter, answers in plain text.
+        let plain = || Status::failure(&String::from_utf8_lossy(&body), "");
+        let Status { reason, message, .. } = serde_json::from_slice(&body).unwrap_or_else(|_| plain());
+        let error = ClusterError::Api { code: status.as_u16(), reason, message };
+        self.notes().denied |= error.is_denied();
+        Err(error)
+    }
+
+    /// Passes on a GET for a program that has no connection of its own. A refusal is a reply like any other.
+    pub async fn relay(&self, path_and_query: &str, accept: &str) -> Result<RawReply, ClusterError> {
+        let request = http::Request::get(path_and_query).header(ACCEPT, accept).body(Vec::new());
+        self.exchange(request.map_err(kube::core::request::Error::BuildRequest)).await
+    }
+
+    async fn exchange(&self, request: Built) -> Result<RawReply, ClusterError> {
         let request = request.map_err(|error| ClusterError::malformed("the request", error))?;
         // A pooled connection may have been closed while the function was frozen, and a read is safe to repeat.
         // A failure to connect is not repeated: it would double the wait for a cluster that is down.
@@ -91,18 +118,18 @@ impl Reader {
         }
     }
 
-    async fn send_once<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, ClusterError> {
+    async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<RawReply, ClusterError> {
         self.notes().unanswered += 1;
         let reply = tokio::time::timeout(REQUEST_TIMEOUT, self.read_reply(request)).await;
         let reply = reply.map_err(|_| ClusterError::TimedOut(REQUEST_TIMEOUT))?;
         if !reply.as_ref().is_err_and(ClusterError::is_unreachable) {
             self.notes().unanswered -= 1;
         }
-        serde_json::from_slice(&reply?).map_err(|error| ClusterError::malformed("the API server's reply", error))
+        reply
     }
 
-    async fn read_reply(&self, request: http::Request<Vec<u8>>) -> Result<Vec<u8>, ClusterError> {
-        let (head, body) = self.connection.client.send(request.map(Body::from)).await?.into_parts();
+    async fn read_reply(&self, request: http::Request<Vec<u8>>) -> Result<RawReply, ClusterError> {
+        let (mut head, body) = self.connection.client.send(request.map(Body::from)).await?.into_parts();
         throttle::note(head.status, &head.headers);
         let body = Limited::new(body, REPLY_LIMIT).collect().await.map_err(|error| {
             if error.is::<LengthLimitError>() {
@@ -111,16 +138,8 @@ impl Reader {
                 ClusterError::Transport(describe(&*error))
             }
         })?;
-        let body = Vec::from(body.to_bytes());
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        // A proxy, or the API server's own rate limiter, answers in plain text.
-        let plain = || Status::failure(&String::from_utf8_lossy(&body), "");
-        let Status { reason, message, .. } = serde_json::from_slice(&body).unwrap_or_else(|_| plain());
-        let error = ClusterError::Api { code: head.status.as_u16(), reason, message };
-        self.notes().denied |= error.is_denied();
-        Err(error)
+        let content_type = head.headers.remove(CONTENT_TYPE);
+        Ok(RawReply { status: head.status, content_type, body: body.to_bytes().into() })
     }
 }
 

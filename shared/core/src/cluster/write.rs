@@ -11,7 +11,7 @@ use super::{
     object::{Object, checked, collection, metadata, typed},
 };
 use crate::{
-    model::{Change, ObjectRef, Owner, Seen, Watch, last_version_of, version_of},
+    model::{ObjectRef, Seen, Watch, last_version_of, version_of},
     ports::{Waker, WriteTarget},
 };
 
@@ -116,29 +116,6 @@ impl Cluster {
         self.delete(object, params.preconditions(Preconditions { uid, resource_version })).await
     }
 
-    /// Waits for a child process that writes the objects of `owner`, and then lists them.
-    ///
-    /// Its writes count as the step's own, so they do not wake the step again.
-    pub async fn delegate<K: Object, T>(
-        &self,
-        namespace: &str,
-        owner: Owner,
-        child: impl Future<Output = T>,
-    ) -> (T, Result<Vec<K>, ClusterError>) {
-        let (cluster, group, kind) = (self.name().into(), K::group(&()).into(), K::kind(&()).into());
-        let (namespace, owned_by) = (namespace.into(), Some(owner.clone()));
-        let changes =
-            Arc::new(Change { cluster, group, kind, namespace, name: None, owner: owned_by, by: None, pending: None });
-        self.waker.iter().for_each(|waker| waker.expect_echoes(Arc::downgrade(&changes)));
-        let ended = child.await;
-        self.notes().reads.forget(&changes.kind);
-        let listed = self.list_owned::<K>(&changes.namespace, owner).await;
-        for object in listed.iter().flatten() {
-            self.waker.iter().for_each(|waker| waker.expect_echo(&version_of(object.meta())));
-        }
-        (ended, listed)
-    }
-
     async fn patch<K: Object>(
         &self,
         object: &mut K,
@@ -187,7 +164,7 @@ impl Cluster {
             waker.expect_echo(&after.map_or_else(|| last_version_of(meta), version_of));
         }
         notes.reads.wrote(&Seen::new(watch, meta).object, now.as_ref());
-        for meta in before.into_iter().chain(after).filter(|meta| watch.selects(meta)) {
+        for meta in before.into_iter().chain(after).filter(|meta| watch.selects(meta) && !watch.is_unpublished) {
             let change = watch.change(self.name(), meta);
             if !notes.changes.contains(&change) {
                 notes.changes.push(change);

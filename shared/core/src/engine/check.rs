@@ -5,7 +5,7 @@ use k8s_openapi::api::{
     authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
     coordination::v1::Lease,
 };
-use kube::api::{Patch, PatchParams};
+use kube::api::PatchParams;
 use serde_json::json;
 
 use super::{Engine, outage::PROBE_TIMEOUT, working_time};
@@ -84,7 +84,7 @@ async fn probe_webhook(cluster: &Cluster, reconciler: &str, id: &Id) -> Result<(
     let metadata = json!({"name": name, "labels": {PROBE_LABEL: format!("{id}.{reconciler}")}});
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
     let (path, params) = (ObjectPath::of::<Lease>(binding::NAMESPACE, &name), PatchParams::apply("podless-doctor"));
-    cluster.patch_dynamic(&path, &params.dry_run(), &Patch::Apply(&lease)).await.map(drop)
+    cluster.apply_dynamic(&path, &params.dry_run(), &lease).await.map(drop)
 }
 
 async fn is_allowed(cluster: &Cluster, right: &ResourceAttributes) -> Result<bool, ClusterError> {

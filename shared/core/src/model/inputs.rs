@@ -135,10 +135,6 @@ impl Reads {
         }
     }
 
-    pub fn forget(&mut self, kind: &str) {
-        self.0.retain(|input, _| input.kind() != kind || input.is_reference());
-    }
-
     pub fn inputs(&self) -> Option<Inputs> {
         if self.0.is_empty() {
             return None;

@@ -21,6 +21,8 @@ pub struct Watch {
     pub name_prefixes: Vec<&'static str>,
     /// Each object of this kind is a key.
     pub reconciled: bool,
+    /// Set by [`Watch::unpublished`].
+    pub(crate) is_unpublished: bool,
 }
 
 impl Watch {
@@ -45,6 +47,7 @@ impl Watch {
     pub fn of(resource: ApiResource) -> Self {
         Self {
             resource,
+            is_unpublished: false,
             namespace: None,
             name: None,
             label: None,
@@ -66,6 +69,11 @@ impl Watch {
     /// Narrows only what the webhook and the audit log send. Watches and scans cannot select by the start of a name.
     pub fn names_start_with(self, prefixes: &[&'static str]) -> Self {
         Self { name_prefixes: prefixes.into(), ..self }
+    }
+
+    /// For objects that concern only the key whose step writes them. Those writes are not published as changes.
+    pub fn unpublished(self) -> Self {
+        Self { is_unpublished: true, ..self }
     }
 
     pub fn labelled(self, label: &'static str, value: &'static str) -> Self {

@@ -81,9 +81,6 @@ pub trait Waker: Send + Sync {
     /// A step has just written this [version](crate::version_of) of an object, and will publish the change itself.
     /// So a watch in the same process need not.
     fn expect_echo(&self, _version: &str) {}
-
-    /// For as long as `changes` lives, a step's child process makes all such changes, whatever the object's name.
-    fn expect_echoes(&self, _changes: std::sync::Weak<crate::model::Change>) {}
 }
 
 /// The object that a write is for.

@@ -6,10 +6,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace};
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams},
-};
+use kube::{ResourceExt, api::PatchParams};
 use serde_json::json;
 
 use super::{Ports, rbac::Grant};
@@ -104,6 +101,6 @@ async fn hold_lease(cluster: &Cluster, binding: &Binding, claimant: &Claimant) -
     });
     // Each holder is a field manager of its own, so the second of two that race gets a conflict.
     let params = PatchParams { force: taking_over, ..PatchParams::apply(&format!("podless-{}", binding.holder)) };
-    cluster.patch_dynamic(&ObjectPath::of::<Lease>(NAMESPACE, &name), &params, &Patch::Apply(&lease)).await?;
+    cluster.apply_dynamic(&ObjectPath::of::<Lease>(NAMESPACE, &name), &params, &lease).await?;
     Ok(())
 }

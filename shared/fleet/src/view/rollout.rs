@@ -24,9 +24,14 @@ pub fn verb(verb: &Verb) -> String {
     }
 }
 
-/// What is left over, and which clusters the rollout no longer describes. `flags` follow each command.
+/// What is left over or was kept, and which clusters the rollout no longer describes. `flags` follow each command.
 pub fn remarks(status: &Status, flags: &str) -> Vec<String> {
     let mut lines = left_over(status.clusters().map(|cluster| (&*cluster.name, &cluster.left_over[..])));
+    let mut kept = BTreeMap::<_, Vec<_>>::new();
+    for cluster in status.clusters() {
+        cluster.kept.iter().for_each(|objects| kept.entry(objects).or_default().push(&cluster.name));
+    }
+    lines.extend(kept.iter().map(|((addon, objects), on)| format!("On {}, {addon} kept {objects}.", some(on))));
     let named = |is: fn(&ClusterStatus) -> bool| {
         Some(status.clusters().filter(|it| is(it)).map(|it| &*it.name).collect::<Vec<_>>()).filter(|it| !it.is_empty())
     };

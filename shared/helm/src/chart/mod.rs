@@ -12,11 +12,13 @@ use serde_json::Value;
 
 use super::registry::RegistryError;
 use crate::{
+    manifest,
     packed::{FILE_LIMIT, read_at_most},
     values::{self, Schema, Values, type_of},
 };
 
 pub mod crds;
+pub mod plain;
 
 /// Helm's own limit for a whole chart.
 const UNPACKED_LIMIT: u64 = 100 << 20;
@@ -35,6 +37,8 @@ pub enum ChartError {
     File { file: &'static str, source: yaml::YamlError },
     #[error("defaultNamespace in its values.yaml must be a string, not {0}")]
     DefaultNamespace(&'static str),
+    #[error("its crds/ cannot be read")]
+    Crds(#[from] manifest::ObjectError),
 }
 
 pub struct Chart {
@@ -44,6 +48,7 @@ pub struct Chart {
     pub metadata: Vec<u8>,
     defaults: Vec<u8>,
     looks_up_secrets: OnceLock<bool>,
+    plain: Option<plain::Plain>,
 }
 
 /// What `Chart.yaml` and a release record both say of a chart.
@@ -86,7 +91,21 @@ impl Chart {
             "Chart.yaml" => metadata = content,
             _ => schema = Schema::from_json(&content),
         })?;
-        Ok(Self { archive, schema, metadata, defaults, looks_up_secrets: OnceLock::new() })
+        let plain = plain::Plain::read(&archive, &metadata);
+        Ok(Self { archive, schema, metadata, defaults, looks_up_secrets: OnceLock::new(), plain })
+    }
+
+    /// `None` unless podless made the chart of plain manifests.
+    pub fn plain(&self) -> Option<&plain::Plain> {
+        self.plain.as_ref()
+    }
+
+    /// The objects that are applied before the chart is rendered: its `crds/`, and those of the subcharts that are on.
+    pub fn crds(&self, values: &Values) -> Result<Vec<Value>, ChartError> {
+        if let Some(plain) = &self.plain {
+            return Ok(plain.crds(values));
+        }
+        Ok(manifest::parse(&crds::enabled(&self.archive, values)?.join("\n---\n"))?)
     }
 
     pub fn identity(&self) -> Result<Identity, ChartError> {
@@ -188,6 +207,7 @@ mod tests {
                 metadata: Vec::new(),
                 defaults: defaults.into(),
                 looks_up_secrets: OnceLock::new(),
+                plain: None,
             };
             assert_eq!(chart.default_namespace().map_err(|error| error.to_string()), expected, "{defaults}");
         }

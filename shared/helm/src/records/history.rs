@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::PartialObjectMeta};
 use podless_core::{
-    Cluster, ClusterError, Owner, Watch,
+    ClusterError, Owner, Watch,
     cluster::{Freshness, Reader},
 };
 
 use super::{
-    labels::{CHART_LABEL, GENERATION_LABEL, Mark, NAME_LABEL, ReleaseOwner, UID_LABEL, digest_label},
+    labels::{CHART_LABEL, Labels, Mark, NAME_LABEL, ReleaseOwner, UID_LABEL, digest_label},
     revision::{ReleaseError, Revision},
+    status::Status,
 };
 
 const RECORD_PREFIX: &str = "sh.helm.release.v1.";
@@ -26,7 +27,7 @@ pub struct History {
 
 impl History {
     pub fn new(namespace: &str, release: &str, records: Vec<PartialObjectMeta<Secret>>) -> Self {
-        let mut revisions: Vec<_> = records.into_iter().map(Revision).collect();
+        let mut revisions: Vec<_> = records.into_iter().map(Revision::from).collect();
         revisions.sort_by_key(Revision::number);
         Self { namespace: namespace.into(), release: release.into(), revisions }
     }
@@ -67,14 +68,6 @@ impl History {
         Ok(releases.into_iter().map(|((namespace, name), records)| Self::new(&namespace, &name, records)).collect())
     }
 
-    /// Runs Helm, and reads the records again. Helm's writes count as the step's own, so they wake no further step.
-    pub async fn changed_by<T>(&mut self, cluster: &Cluster, helm: impl Future<Output = T>) -> Result<T, ReleaseError> {
-        let (ended, records) = cluster.delegate(&self.namespace, Owner::new(NAME_LABEL, &self.release), helm).await;
-        let records = records.map_err(|error| ReleaseError::new(&self.release, error))?;
-        *self = Self::new(&self.namespace, &self.release, records);
-        Ok(ended)
-    }
-
     pub fn newest(&self) -> Option<&Revision> {
         self.revisions.last()
     }
@@ -88,27 +81,41 @@ impl History {
         }
     }
 
-    /// Whether the next Helm call must be an install, so that the install hooks run.
+    /// Whether the next revision must be an install, so that the install hooks run.
     pub fn needs_install(&self) -> bool {
-        let is_gone =
-            |newest: &Revision| newest.status() == "uninstalled" || newest.is(Mark::Install) && !newest.was_deployed();
+        let is_gone = |newest: &Revision| {
+            newest.status() == Status::Uninstalled || newest.is(Mark::Install) && !newest.was_deployed()
+        };
         !self.revisions.iter().any(Revision::was_deployed) || self.newest().is_some_and(is_gone)
     }
 
-    /// The value of Helm's `--labels` for the next revision.
-    pub fn next_labels(&self, owner: &ReleaseOwner<'_>, digest: &str, marks: impl Iterator<Item = Mark>) -> String {
-        let (number, mut labels) = (self.newest().map_or(0, Revision::number).saturating_add(1), owner.labels());
-        let generation = format!("{}.v{number}", owner.generation);
+    pub fn next_number(&self) -> u64 {
+        self.newest().map_or(0, Revision::number).saturating_add(1)
+    }
+
+    /// The labels of the next install or upgrade, to the chart of this digest.
+    pub fn next_labels(&self, owner: &ReleaseOwner<'_>, digest: &str, marks: impl Iterator<Item = Mark>) -> Labels {
+        let number = self.next_number();
+        let mut labels = self.newest().map(Revision::inherited_labels).unwrap_or_default();
+        labels.extend(owner.labels_for(number));
         labels.extend(marks.map(|mark| mark.on(number)));
-        labels.extend([digest_label(CHART_LABEL, digest, number), (GENERATION_LABEL.into(), generation)]);
+        labels.extend([digest_label(CHART_LABEL, digest, number)]);
         labels.extend(owner.patches_label(number));
-        labels.iter().map(|(label, value)| format!("{label}={value}")).collect::<Vec<_>>().join(",")
+        labels
     }
 }
 
 /// How release records are told from other Secrets, and grouped by release.
 pub fn watch() -> Watch {
-    Watch::input::<Secret>().labelled("owner", "helm").owned_by_label(NAME_LABEL).names_start_with(&[RECORD_PREFIX])
+    Watch::input::<Secret>()
+        .labelled("owner", "helm")
+        .owned_by_label(NAME_LABEL)
+        .names_start_with(&[RECORD_PREFIX])
+        .unpublished()
+}
+
+pub(super) fn record_name(release: &str, revision: u64) -> String {
+    format!("{RECORD_PREFIX}{release}.v{revision}")
 }
 
 pub fn release_of_record(secret: &str) -> Option<&str> {

@@ -4,7 +4,7 @@ use podless_core::{ClusterError, cluster::Reader};
 use serde_json::Value;
 
 use super::{history::History, revision::ReleaseError};
-use crate::{manifest, values::Values};
+use crate::values::Values;
 
 /// The revision that is running, or else the newest.
 #[derive(Clone, Debug, Default)]
@@ -33,13 +33,13 @@ impl Installed {
             found.push(base.content(cluster).await.and_then(|content| {
                 Ok(Self {
                     name: history.release.clone(),
-                    namespace: content.namespace,
+                    namespace: content.namespace.clone(),
                     storage: history.namespace.clone(),
-                    chart: content.chart.metadata.name,
-                    version: content.chart.metadata.version,
-                    values: content.config,
-                    objects: manifest::parse(&content.manifest).map_err(|_| base.unreadable())?,
-                    status: newest.status().into(),
+                    chart: content.chart().name,
+                    version: content.chart().version,
+                    values: content.config.clone(),
+                    objects: content.objects().map_err(|_| base.unreadable())?.to_vec(),
+                    status: newest.status().to_string(),
                     has_package: newest.owner().is_some(),
                 })
             }));

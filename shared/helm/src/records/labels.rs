@@ -7,6 +7,7 @@ use crate::patches::{self, Patch};
 /// Helm's label for the release's name.
 pub const NAME_LABEL: &str = "name";
 pub const STATUS_LABEL: &str = "status";
+pub const VERSION_LABEL: &str = "version";
 pub const UID_LABEL: &str = "packages.eks.amazonaws.com/package-uid";
 pub const NAMESPACE_LABEL: &str = "packages.eks.amazonaws.com/package-namespace";
 pub const PACKAGE_LABEL: &str = "packages.eks.amazonaws.com/package-name";
@@ -27,15 +28,17 @@ pub type Labels = BTreeMap<String, String>;
 pub enum Mark {
     /// It was there before the Package took the release over.
     Adopted,
-    /// podless made it with `helm install`.
+    /// podless made it as an install, and not as an upgrade.
     Install,
     /// podless made it by rolling back.
     Restored,
     /// Its workloads were to be waited for, and have not been seen ready.
     Unproven,
+    /// None of its Jobs can expire while it is unproven.
+    JobsHeld,
     /// Some of its values came from a Secret.
     SecretValues,
-    /// It has passed `helm test`.
+    /// It has passed the chart's tests.
     Tested,
 }
 
@@ -46,6 +49,7 @@ impl Mark {
             Self::Install => "install",
             Self::Restored => "restored",
             Self::Unproven => "unproven",
+            Self::JobsHeld => "jobs-held",
             Self::SecretValues => "secret-values",
             Self::Tested => "tested",
         };
@@ -75,6 +79,13 @@ impl ReleaseOwner<'_> {
         let name = name.trim_end_matches(['-', '.']);
         let labels = [(UID_LABEL, self.uid), (NAMESPACE_LABEL, self.namespace), (PACKAGE_LABEL, name)];
         labels.into_iter().chain(self.inherited).map(|(label, value)| (label.into(), value.into())).collect()
+    }
+
+    /// The labels that say that it has made this revision, at its present generation.
+    pub(super) fn labels_for(&self, revision: u64) -> Labels {
+        let mut labels = self.labels();
+        labels.insert(GENERATION_LABEL.into(), format!("{}.v{revision}", self.generation));
+        labels
     }
 
     /// The label that says that this revision was made with its patches. `None` if it has no patches.

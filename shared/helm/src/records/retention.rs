@@ -3,7 +3,7 @@
 use kube::api::DeleteParams;
 use podless_core::{Cluster, ClusterError};
 
-use super::{history::History, labels::Mark, revision::Revision};
+use super::{history::History, labels::Mark, revision::Revision, status::Status};
 
 const HISTORY: usize = 5;
 
@@ -16,12 +16,11 @@ impl History {
         good().find(|revision| revision.is_deployed()).or_else(|| good().next())
     }
 
-    /// The revisions whose objects may be live: the one that Helm upgrades from, and the attempts since.
+    /// The revisions whose objects may be live: the one that is deployed, and the attempts since.
     pub fn recent(&self) -> &[Revision] {
-        if self.newest().is_some_and(|newest| newest.status() == "uninstalled") {
-            return &[];
-        }
-        &self.revisions[self.revisions.iter().rposition(Revision::is_deployed).unwrap_or_default()..]
+        let uninstalled = self.revisions.iter().rposition(|revision| revision.status() == Status::Uninstalled);
+        let since = &self.revisions[uninstalled.map_or(0, |index| index + 1)..];
+        &since[since.iter().rposition(Revision::is_deployed).unwrap_or_default()..]
     }
 
     /// The revision whose manifest Helm compares an upgrade with.
@@ -32,11 +31,6 @@ impl History {
     /// The newest revision that podless installed or upgraded to.
     pub fn last_attempt(&self) -> Option<&Revision> {
         self.revisions.iter().rfind(|revision| revision.is_ours())
-    }
-
-    /// Makes room for one more revision.
-    pub async fn make_room(&mut self, cluster: &Cluster) -> Result<(), ClusterError> {
-        self.delete(cluster, self.surplus(HISTORY - 1)).await
     }
 
     /// Of the attempts that have failed since the last good upgrade it leaves only the latest, and five revisions in all.
@@ -52,7 +46,7 @@ impl History {
 
     async fn delete(&mut self, cluster: &Cluster, numbers: Vec<u64>) -> Result<(), ClusterError> {
         for revision in self.revisions.iter().filter(|revision| numbers.contains(&revision.number())) {
-            cluster.delete(&revision.0, DeleteParams::default()).await?;
+            cluster.delete(&revision.record, DeleteParams::default()).await?;
         }
         self.revisions.retain(|revision| !numbers.contains(&revision.number()));
         Ok(())
@@ -69,7 +63,7 @@ impl History {
     }
 
     fn repeats(&self) -> Vec<u64> {
-        let is_attempt = |revision: &&Revision| revision.status() == "failed" || revision.is(Mark::Restored);
+        let is_attempt = |revision: &&Revision| revision.status() == Status::Failed || revision.is(Mark::Restored);
         let attempts = self.revisions.iter().rev().take_while(is_attempt);
         let before_the_latest = attempts.skip_while(|revision| revision.is(Mark::Restored)).skip(1);
         before_the_latest.filter(|revision| !self.is_needed(revision)).map(Revision::number).collect()
@@ -92,7 +86,7 @@ mod tests {
             let mut record = PartialObjectMeta::default();
             record.labels_mut().extend([("version".into(), number.to_string()), ("status".into(), status.into())]);
             record.labels_mut().extend(marks.map(|(_, mark)| mark.on(number)));
-            Revision(record)
+            Revision::from(record)
         };
         History { revisions: (1..).zip(text.split(' ')).map(revision).collect(), ..History::default() }
     }

@@ -1,13 +1,19 @@
 //! One revision of a release, as far as the labels of its record tell.
 
+use std::sync::{Arc, OnceLock};
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::PartialObjectMeta};
 use podless_core::{Cluster, ClusterError};
 
-use super::labels::{
-    ADOPTING_LABEL, CHART_LABEL, GENERATION_LABEL, Labels, Mark, NAME_LABEL, NAMESPACE_LABEL, PACKAGE_LABEL,
-    PATCHES_LABEL, ReleaseOwner, STATUS_LABEL, UID_LABEL, digest_label, short,
+use super::{
+    content::Content,
+    labels::{
+        ADOPTING_LABEL, CHART_LABEL, GENERATION_LABEL, Labels, Mark, NAME_LABEL, NAMESPACE_LABEL, PACKAGE_LABEL,
+        PATCHES_LABEL, ReleaseOwner, STATUS_LABEL, UID_LABEL, VERSION_LABEL, digest_label, short,
+    },
+    status::Status,
 };
 use crate::patches::{self, Patch};
 
@@ -15,7 +21,7 @@ use crate::patches::{self, Patch};
 #[error("getting helm release {release}")]
 pub struct ReleaseError {
     release: String,
-    source: RecordError,
+    pub source: RecordError,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +31,8 @@ pub enum RecordError {
     Unreadable(String),
     #[error("the release changed while it was being read")]
     Changed,
+    #[error("packing the record")]
+    Packing(#[from] std::io::Error),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
 }
@@ -36,11 +44,20 @@ impl ReleaseError {
 }
 
 #[derive(Clone, Debug)]
-pub struct Revision(pub(super) PartialObjectMeta<Secret>);
+pub struct Revision {
+    pub(super) record: PartialObjectMeta<Secret>,
+    pub(super) content: Arc<OnceLock<Arc<Content>>>,
+}
+
+impl From<PartialObjectMeta<Secret>> for Revision {
+    fn from(record: PartialObjectMeta<Secret>) -> Self {
+        Self { record, content: Arc::default() }
+    }
+}
 
 impl Revision {
     pub fn label(&self, name: &str) -> &str {
-        self.0.labels().get(name).map_or("", String::as_str)
+        self.record.labels().get(name).map_or("", String::as_str)
     }
 
     /// The value of a label that podless set for this very revision.
@@ -53,28 +70,28 @@ impl Revision {
     }
 
     pub fn number(&self) -> u64 {
-        self.label("version").parse().unwrap_or_default()
+        self.label(VERSION_LABEL).parse().unwrap_or_default()
     }
 
-    pub fn status(&self) -> &str {
-        self.label(STATUS_LABEL)
+    pub fn status(&self) -> Status {
+        Status::parse(self.label(STATUS_LABEL))
     }
 
     pub fn record_name(&self) -> String {
-        self.0.name_any()
+        self.record.name_any()
     }
 
     pub fn is_deployed(&self) -> bool {
-        self.status() == "deployed"
+        self.status() == Status::Deployed
     }
 
     pub fn was_deployed(&self) -> bool {
-        matches!(self.status(), "deployed" | "superseded")
+        matches!(self.status(), Status::Deployed | Status::Superseded)
     }
 
-    /// A Helm call is working on it, or was stopped while it did. Helm refuses to upgrade such a release.
+    /// Helm or podless is working on it, or was stopped while it did. Helm refuses to upgrade such a release.
     pub fn is_unfinished(&self) -> bool {
-        self.status().starts_with("pending-") || self.status() == "uninstalling"
+        self.status().is_pending() || self.status() == Status::Uninstalling
     }
 
     pub fn is(&self, mark: Mark) -> bool {
@@ -96,8 +113,29 @@ impl Revision {
         !self.label(ADOPTING_LABEL).is_empty()
     }
 
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.record.annotations().get(name).map(String::as_str)
+    }
+
+    pub fn created_at(&self) -> Timestamp {
+        self.record.creation_timestamp().map(|time| time.0).unwrap_or_default()
+    }
+
+    /// The labels that Helm would copy to the next revision.
+    pub fn inherited_labels(&self) -> Labels {
+        let is_helms = |label: &str| {
+            [NAME_LABEL, "owner", STATUS_LABEL, VERSION_LABEL, "createdAt", "modifiedAt"].contains(&label)
+        };
+        self.record.labels().clone().into_iter().filter(|(label, _)| !is_helms(label)).collect()
+    }
+
+    /// Whether a Job of this revision that is gone must have been deleted, and cannot have expired.
+    pub fn holds_jobs(&self) -> bool {
+        self.is(Mark::JobsHeld) && self.is(Mark::Unproven)
+    }
+
     pub fn uid(&self) -> String {
-        self.0.uid().unwrap_or_default()
+        self.record.uid().unwrap_or_default()
     }
 
     pub fn has_chart(&self, digest: &str) -> bool {
@@ -116,14 +154,14 @@ impl Revision {
 
     /// The namespace, name and UID of the Package that it belongs to.
     pub fn owner(&self) -> Option<[&str; 3]> {
-        let name = self.0.labels().get(PACKAGE_LABEL).map_or(self.release(), String::as_str);
+        let name = self.record.labels().get(PACKAGE_LABEL).map_or(self.release(), String::as_str);
         Some([self.label(NAMESPACE_LABEL), name, self.label(UID_LABEL)]).filter(|[.., uid]| !uid.is_empty())
     }
 
     /// By the API server's clock. Helm's own `modifiedAt` label is copied from the revision before.
     pub fn written_at(&self) -> Timestamp {
-        let times = self.0.managed_fields().iter().filter_map(|entry| entry.time.clone());
-        times.chain(self.0.creation_timestamp()).map(|time| time.0).max().unwrap_or_default()
+        let times = self.record.managed_fields().iter().filter_map(|entry| entry.time.clone());
+        times.chain(self.record.creation_timestamp()).map(|time| time.0).max().unwrap_or_default()
     }
 
     /// The labels that make this a Package's revision. `digest` is the chart's digest, if it is known.
@@ -135,28 +173,34 @@ impl Revision {
         labels
     }
 
-    /// The labels that tell that this is podless's own rollback to `original`, and so has its chart, values and patches.
-    pub fn rollback_labels(&self, original: &Self) -> Labels {
-        let inherited = [Mark::Adopted, Mark::SecretValues].into_iter().filter(|mark| original.is(*mark));
-        let mut labels: Labels = inherited.chain([Mark::Restored]).map(|mark| mark.on(self.number())).collect();
+    /// The labels for podless's own rollback to this revision, which has its chart, values and patches.
+    pub fn rollback_labels(&self, owner: &ReleaseOwner<'_>, number: u64) -> Labels {
+        let inherited = [Mark::Adopted, Mark::SecretValues].into_iter().filter(|mark| self.is(*mark));
+        let mut labels = self.inherited_labels();
+        labels.extend(owner.labels_for(number));
+        labels.extend(inherited.chain([Mark::Restored]).map(|mark| mark.on(number)));
         for label in [CHART_LABEL, PATCHES_LABEL] {
-            labels.extend(original.own_label(label).map(|digest| digest_label(label, digest, self.number())));
+            labels.extend(self.own_label(label).map(|digest| digest_label(label, digest, number)));
         }
         labels
     }
 
     /// For a plan: the labels count from here on, and nothing is written.
     pub fn assume_labels(&mut self, labels: Labels) {
-        self.0.labels_mut().extend(labels);
+        self.record.labels_mut().extend(labels);
+    }
+
+    pub async fn annotate(&mut self, cluster: &Cluster, name: &str, value: String) -> Result<(), ClusterError> {
+        cluster.update(&mut self.record, |record| drop(record.annotations_mut().insert(name.into(), value))).await
     }
 
     pub async fn add_labels(&mut self, cluster: &Cluster, labels: Labels) -> Result<(), ClusterError> {
-        cluster.update(&mut self.0, |record| record.labels_mut().extend(labels)).await
+        cluster.update(&mut self.record, |record| record.labels_mut().extend(labels)).await
     }
 
     /// Notes that the release has been seen as the Package asks for it, at this revision if `is_newest`.
     pub async fn confirm(&mut self, cluster: &Cluster, is_newest: bool) -> Result<(), ClusterError> {
         let is_over = |label: &str| label == ADOPTING_LABEL || is_newest && label == Mark::Unproven.on(0).0;
-        cluster.update(&mut self.0, |record| record.labels_mut().retain(|label, _| !is_over(label))).await
+        cluster.update(&mut self.record, |record| record.labels_mut().retain(|label, _| !is_over(label))).await
     }
 }

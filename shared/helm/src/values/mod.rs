@@ -9,7 +9,7 @@ mod schema;
 mod sources;
 
 pub use file::{VALUES_LIMIT, ValuesError, parse, to_file, type_of};
-pub use mask::{Mask, Secrets};
+pub use mask::{Mask, Secrets, is_secret_name};
 pub use merge::{Values, dropped, merge, same_fields};
 pub use reference::{HelmFlag, ValuesKind, ValuesReference};
 pub use schema::Schema;

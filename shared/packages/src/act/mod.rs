@@ -1,28 +1,21 @@
 //! Carries out one action. It never asks whether it should.
 
-use std::time::Duration;
-
 use kube::ResourceExt;
-use podless_core::{Cluster, Next, Obstacle, Step};
+use podless_core::{Cluster, Next, Step, cluster::Write};
 use podless_helm::records::Mark;
+use podless_release::let_jobs_expire;
 use podless_sets::package::{Package, Reason, State};
 
 use crate::{
     anywhere::Anywhere,
     decide::Action,
     error::{DependencyError, Error},
-    observe::{Change, Drift, Neighbours, Observer},
+    observe::{Drift, Neighbours, Observer, RecordEdit},
     status::{Outcome, Reporter, list},
 };
 
 mod adopt;
-mod crds;
-mod prepare;
-mod release;
-
-pub use prepare::replaced;
-
-const CRD_DELAY: Duration = Duration::from_secs(1);
+mod attempt;
 
 pub struct Actor<'a, 'step> {
     pub step: &'a Step,
@@ -39,23 +32,15 @@ impl<'a> Actor<'a, '_> {
     pub async fn act(&mut self, action: Action) -> Result<Option<Outcome>, Error> {
         match action {
             Action::Adopt(adoption) => self.adopt(adoption).await?,
-            Action::MarkFailed => self.mark_failed().await?,
+            Action::RecordNamespaces(edits) => self.edit_records(edits).await?,
+            Action::Abandon(attempt) => return Box::pin(self.abandon(*attempt)).await,
             Action::AwaitDependencies(create, waiting) => self.await_dependencies(&create, &waiting).await?,
             Action::Begin => self.begin().await?,
-            Action::RecordNamespaces(edits) | Action::RecordVersions(edits) => self.edit_records(edits).await?,
-            Action::ApplyCrds(changes, kept) => return self.apply_crds(changes, &kept).await,
-            Action::Install(plan) => return self.install_or_upgrade(true, &plan).await,
-            Action::Upgrade(plan) => return self.install_or_upgrade(false, &plan).await,
-            Action::RollBack(revision, plan, cause) => return self.roll_back(revision, &plan, cause).await.map(Some),
-            Action::Test => return self.test().await,
+            Action::ApplyCrds(operations) => return Box::pin(self.apply_crds(operations)).await,
+            Action::Run(planned, cause) => return Box::pin(self.run(*planned, cause)).await,
             Action::Confirm => self.confirm().await?,
             Action::RepairDrift(drift) => self.repair(drift).await?,
-            Action::Uninstall(plan) => return self.uninstall(&plan).await,
-            Action::DeleteObjects(objects) => {
-                let deleted = self.delete_objects(&objects).await;
-                deleted.map_err(|source| self.observer.objects_error("deleting the objects", source))?;
-            }
-            Action::DeleteRecords => self.delete_records().await?,
+            Action::Remove(operations) => return Box::pin(self.remove(operations)).await,
         }
         Ok(None)
     }
@@ -104,6 +89,7 @@ impl<'a> Actor<'a, '_> {
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
+        self.observer.memo.kept.clear();
         let (package, desired) = (&self.reporter.package, self.observer.desired);
         let (state, reason) = match (desired, package.state()) {
             (None, _) => (State::Uninstalling, Reason::Uninstalling),
@@ -125,49 +111,40 @@ impl<'a> Actor<'a, '_> {
         Ok(())
     }
 
-    async fn apply_crds(&mut self, changes: Vec<Change>, kept: &[Obstacle]) -> Result<Option<Outcome>, Error> {
-        self.warn_of(kept).await;
-        self.observer.forget_discovery();
-        let applied = crds::apply(self.cluster, changes).await;
-        let obstacles = applied.map_err(|source| self.observer.objects_error("upgrading the CRDs", source))?;
-        let detail = format!("Waiting for CRDs: {}", list(&obstacles));
-        let waiting = Outcome::waiting(None, Reason::Progressing, detail, Next::After(CRD_DELAY));
-        Ok((!obstacles.is_empty()).then_some(Outcome { obstacles, ..waiting }))
-    }
-
-    async fn mark_failed(&mut self) -> Result<(), Error> {
-        if let Some(newest) = self.observer.cache.history.revisions.last_mut() {
-            newest.set_status(self.cluster, "failed", "Interrupted").await?;
+    async fn edit_records(&mut self, edits: Vec<RecordEdit>) -> Result<(), Error> {
+        for (revision, RecordEdit { content, labels }) in self.observer.cache.history.revisions.iter_mut().zip(edits) {
+            revision
+                .replace(self.cluster, content, |metadata| metadata.labels.get_or_insert_default().extend(labels))
+                .await?;
         }
         Ok(())
     }
 
     async fn confirm(&mut self) -> Result<(), Error> {
-        let Some((newest, older)) = self.observer.cache.history.revisions.split_last_mut() else { return Ok(()) };
+        let jobs = match self.observer.cache.history.newest().filter(|newest| newest.is(Mark::Unproven)).cloned() {
+            Some(newest) => self.observer.objects(&newest, |body| body["kind"] == "Job").await?,
+            None => Vec::new(),
+        };
+        let history = &mut self.observer.cache.history;
+        history.supersede(self.cluster).await?;
+        let Some((newest, older)) = history.revisions.split_last_mut() else { return Ok(()) };
         for revision in older {
-            if revision.is_deployed() {
-                revision.set_status(self.cluster, "superseded", "A later revision is deployed").await?;
-            }
             revision.confirm(self.cluster, false).await?;
         }
         if self.observer.package.set().is_some() {
             newest.add_labels(self.cluster, self.observer.package.as_owner().labels()).await?;
         }
-        Ok(newest.confirm(self.cluster, true).await?)
-    }
-
-    async fn delete_records(&mut self) -> Result<(), Error> {
-        let history = &mut self.observer.cache.history;
-        let message = format!("Release {}/{} is uninstalled", history.namespace, history.release);
-        self.reporter.announce("Uninstalled", &message).await;
-        Ok(history.purge(self.cluster).await?)
+        newest.confirm(self.cluster, true).await?;
+        // The record now says that the Jobs have succeeded, so they may go.
+        let expiring = let_jobs_expire(self.cluster, &jobs).await;
+        expiring.map_err(|source| self.observer.objects_error("setting the Jobs' TTL", source))
     }
 
     async fn repair(&mut self, drift: Vec<Drift>) -> Result<(), Error> {
         let mut repaired = Vec::new();
         for (object, obstacle) in drift.into_iter().filter_map(|drift| Some((drift.repair?, drift.obstacle))) {
             // One that is refused stays drifted, and the Package says so.
-            repaired.extend(object.apply(self.cluster).await.ok().map(|_| obstacle));
+            repaired.extend(object.write(self.cluster, Write::Apply(&object.body)).await.ok().map(|_| obstacle));
         }
         if !repaired.is_empty() {
             self.reporter.announce("DriftCorrected", &format!("Repaired: {}", list(&repaired))).await;

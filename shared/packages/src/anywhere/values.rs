@@ -27,7 +27,9 @@ impl Injection {
     }
 
     /// Whether a release was made from `given`, with or without the pull secrets.
-    pub fn matches(&self, given: &Values, schema: &Schema, stored: &Values) -> bool {
+    pub fn matches(&self, given: &Values, schema: impl FnOnce() -> Schema, stored: &Values) -> bool {
+        // Parsing a large schema takes a while, and it matters only if there is something to add.
+        let schema = &self.image_registry.as_ref().map(|_| schema()).unwrap_or_default();
         let expected = self.add_to(given, schema, stored.get(PULL_SECRETS) == Some(&pull_secret_names()));
         // Helm may have refused our values for a reason that we cannot see.
         same_fields(&expected, stored) || schema.is_partial && same_fields(given, stored)
@@ -70,7 +72,7 @@ mod tests {
             ("numbers as Helm keeps them", "title: a\nsize: [1.0]", stored(json!({"size": [1]})), true),
         ] {
             let (injection, config) = (Injection { image_registry: Some("r".into()) }, Config::parse(config).unwrap());
-            assert_eq!(injection.matches(config.as_given(), &Schema::default(), &stored), same, "{case}");
+            assert_eq!(injection.matches(config.as_given(), || Schema::default().clone(), &stored), same, "{case}");
         }
     }
 }

@@ -1,23 +1,15 @@
 //! Chooses what a step does next, from facts alone. The table in `tests.rs` is the specification.
 
-use std::mem::{Discriminant, discriminant};
-
-use podless_core::Obstacle;
-use podless_helm::manifest::Object;
+use podless_release::{Attempt, ObjectOperation, Verb};
 use podless_sets::package::{DriftMode, Package};
 
 use crate::{
-    observe::{Adoption, Change, Depth, Drift, Observed, RecordEdit, ReleaseState, Rendering, Rollback},
+    observe::{Adoption, Depth, Drift, Observed, Planned, RecordEdit, ReleaseState},
     status::Outcome,
 };
 
-mod managers;
-mod safeguards;
 #[cfg(test)]
 mod tests;
-
-pub use safeguards::Corrections;
-use safeguards::{plan, plan_crds};
 
 #[derive(Debug)]
 pub enum Decision {
@@ -28,29 +20,54 @@ pub enum Decision {
 #[derive(Debug)]
 pub enum Action {
     Adopt(Adoption),
-    /// Marks the revision that a dead Helm call left pending as failed.
-    MarkFailed,
-    /// These two put stored manifests right.
+    /// Writes into the original controller's records where its objects are.
     RecordNamespaces(Vec<RecordEdit>),
-    RecordVersions(Vec<RecordEdit>),
+    /// Ends an attempt that the Package no longer asks for.
+    Abandon(Box<Attempt>),
     /// Creates these Packages, and saves the waiting state, so that a change to a dependency wakes this Package.
     AwaitDependencies(Vec<Package>, Outcome),
-    /// Saves the state in which Helm is called. The order of deletion goes by it.
+    /// Saves the state in which the release is changed. The order of deletion goes by it.
     Begin,
-    /// Applies these, and warns of those that stay as they are.
-    ApplyCrds(Vec<Change>, Vec<Obstacle>),
-    Install(Box<Corrections>),
-    Upgrade(Box<Corrections>),
-    /// To this revision, for this cause.
-    RollBack(u64, Box<Corrections>, Outcome),
-    Test,
+    ApplyCrds(Vec<ObjectOperation>),
+    /// Begins or resumes an attempt. A rollback that begins has the failure that is its cause.
+    Run(Box<Planned>, Option<Outcome>),
     /// Notes in the records that the newest revision is good, and is the only one deployed.
     Confirm,
     RepairDrift(Vec<Drift>),
-    Uninstall(Box<Corrections>),
-    /// Deletes what an uninstall has left, by UID.
-    DeleteObjects(Vec<(Object, String)>),
-    DeleteRecords,
+    /// Deletes what is left of a release that is uninstalled already, and then its records.
+    Remove(Vec<ObjectOperation>),
+}
+
+/// What an action is, without its details.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Adopt,
+    RecordNamespaces,
+    Abandon,
+    AwaitDependencies,
+    Begin,
+    ApplyCrds,
+    Run(Verb),
+    Confirm,
+    RepairDrift,
+    Remove,
+}
+
+impl Action {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Adopt(_) => Kind::Adopt,
+            Self::RecordNamespaces(_) => Kind::RecordNamespaces,
+            Self::Abandon(_) => Kind::Abandon,
+            Self::AwaitDependencies(..) => Kind::AwaitDependencies,
+            Self::Begin => Kind::Begin,
+            Self::ApplyCrds(_) => Kind::ApplyCrds,
+            Self::Run(planned, _) => Kind::Run(planned.verb()),
+            Self::Confirm => Kind::Confirm,
+            Self::RepairDrift(_) => Kind::RepairDrift,
+            Self::Remove(_) => Kind::Remove,
+        }
+    }
 }
 
 /// What the step has done so far.
@@ -58,26 +75,22 @@ pub enum Action {
 pub struct Progress {
     /// A person asked for the step, as with `podless wake`.
     pub requested: bool,
-    pub done: Vec<Discriminant<Action>>,
+    pub done: Vec<Kind>,
     /// Set by an action that failed, or must be waited for.
     pub outcome: Option<Outcome>,
 }
 
 impl Progress {
-    fn has_done(&self, action: &Action) -> bool {
-        self.done.contains(&discriminant(action))
-    }
-
     fn has_applied(&self) -> bool {
-        self.has_done(&Action::Install(Box::default())) || self.has_done(&Action::Upgrade(Box::default()))
+        self.done.iter().any(|kind| matches!(kind, Kind::Run(Verb::Install | Verb::Upgrade)))
     }
 
     /// How far the next observation must look.
     pub fn depth(&self) -> Depth {
-        if !self.has_done(&Action::Begin) || self.has_applied() || self.outcome.is_some() {
+        if !self.done.contains(&Kind::Begin) || self.has_applied() || self.outcome.is_some() {
             Depth::Release
-        } else if self.has_done(&Action::ApplyCrds(Vec::new(), Vec::new())) {
-            Depth::Preview
+        } else if self.done.contains(&Kind::ApplyCrds) {
+            Depth::Plan
         } else {
             Depth::Crds
         }
@@ -89,25 +102,18 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
     use Action as A;
     use Decision::{Act, Stop};
     use ReleaseState as R;
-    let Observed { release, dependencies, crds, preview, rendering } = observed;
-    let once = |action, otherwise| if progress.has_done(&action) { Stop(otherwise) } else { Act(action) };
+    let Observed { release, dependencies, crds, next } = observed;
+    let once =
+        |action: Action, otherwise| if progress.done.contains(&action.kind()) { Stop(otherwise) } else { Act(action) };
     let act = |action| once(action, Outcome::no_effect(package));
-    let call_helm = |action: fn(Box<Corrections>) -> Action, preview, rendering| match plan(&preview, rendering) {
-        _ if !progress.has_done(&A::Begin) => Act(A::Begin),
-        Ok(plan) => act(action(plan.into())),
-        Err(conflict) => Stop(Outcome::foreign(package, conflict)),
-    };
-    let undo = |Rollback(revision, preview), cause: Outcome| match plan(&preview, Rendering::default()) {
-        Ok(plan) => once(A::RollBack(revision, plan.into(), cause.clone()), cause),
-        Err(conflict) => Stop(Outcome::foreign(package, conflict)),
-    };
-    // A call that was killed says nothing about the upgrade, and a person may have removed the cause of a failure.
-    let retries = (progress.requested || progress.has_done(&A::MarkFailed)) && !progress.has_applied();
+    let undo = |rollback, cause: Outcome| once(A::Run(rollback, Some(cause.clone())), cause);
+    // A person may have removed the cause of a failure.
+    let retries = progress.requested && !progress.has_applied();
     let repairs = package.spec.drift_detection.as_ref().is_some_and(|it| it.mode == Some(DriftMode::Enabled));
 
     match (release, progress.outcome.clone()) {
         (R::Failed(Some(rollback)), failure) if !retries => {
-            undo(*rollback, failure.unwrap_or_else(Outcome::upgrade_failed))
+            undo(rollback, failure.unwrap_or_else(Outcome::upgrade_failed))
         }
         (_, Some(outcome)) => Stop(outcome),
         (R::RolledBack { cause, version }, _) if !retries => {
@@ -118,28 +124,24 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
         (R::Foreign(conflict), _) => Stop(Outcome::foreign(package, conflict)),
         (R::Adoptable(adoption), _) => act(A::Adopt(adoption)),
         (R::Locked(until), _) => Stop(Outcome::locked(until)),
-        (R::Interrupted, _) => act(A::MarkFailed),
+        (R::Unfinished(planned), _) => act(A::Run(planned, None)),
+        (R::Outdated(attempt), _) => act(A::Abandon(attempt)),
         (R::Strayed(edits), _) => act(A::RecordNamespaces(edits)),
-        (R::Obsolete(edits), _) => act(A::RecordVersions(edits)),
 
         _ if !dependencies.unmet.is_empty() => {
             let waiting = Outcome::waiting_for(&dependencies);
             once(A::AwaitDependencies(dependencies.create, waiting.clone()), waiting)
         }
-        _ if !crds.is_empty() => {
-            let (changes, kept) = plan_crds(&preview, crds);
-            act(A::ApplyCrds(changes, kept))
-        }
-        (R::Absent, _) => call_helm(A::Install, preview, rendering),
-        (R::OutOfSync | R::Failed(_) | R::RolledBack { .. } | R::ByHand(_), _) => {
-            call_helm(A::Upgrade, preview, rendering)
+        _ if !crds.is_empty() => act(A::ApplyCrds(crds)),
+        (R::Absent | R::OutOfSync | R::Failed(_) | R::RolledBack { .. } | R::ByHand(_) | R::Unwanted, _) => {
+            act(next.map_or(A::Begin, |planned| A::Run(planned, None)))
         }
 
         (R::Unhealthy(mut unhealthy), _) => match unhealthy.rollback.take() {
-            Some(rollback) => undo(*rollback, Outcome::unhealthy(unhealthy)),
+            Some(rollback) => undo(rollback, Outcome::unhealthy(unhealthy)),
             None => Stop(Outcome::unhealthy(unhealthy)),
         },
-        (R::Untested, _) => act(A::Test),
+        (R::Untested(planned), _) => act(A::Run(planned, None)),
         (R::Unconfirmed, _) => act(A::Confirm),
         (R::Drifted(drift), _) if repairs && drift.iter().any(|drift| drift.repair.is_some()) => {
             once(A::RepairDrift(drift.clone()), Outcome::drifted(drift))
@@ -148,14 +150,7 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
         (R::InSync, _) => Stop(Outcome::installed()),
 
         (R::Needed { by, staying }, _) => Stop(Outcome::still_needed(by, staying)),
-        (R::Unwanted, _) => call_helm(A::Uninstall, preview, rendering),
-        (R::Remains(remains), _) if remains.objects.is_empty() => act(A::DeleteRecords),
-        (R::Remains(remains), _) if remains.undeleted.is_empty() => {
-            Stop(Outcome::remaining(remains.objects, remains.waited))
-        }
-        (R::Remains(remains), _) => {
-            once(A::DeleteObjects(remains.undeleted), Outcome::remaining(remains.objects, remains.waited))
-        }
+        (R::Remains(operations), _) => act(A::Remove(operations)),
         (R::Lost(namespace), _) => Stop(Outcome::lost(&namespace)),
         (R::Uninstalled, _) => Stop(Outcome::uninstalled()),
     }

@@ -1,35 +1,48 @@
 use jiff::Timestamp;
 use podless_core::{ObjectRef, Obstacle};
+use podless_helm::object::Object;
+use podless_release::Plan;
 use podless_sets::package::{DriftDetection, Reason};
 
 use super::*;
 use crate::{
     error::Conflict,
-    observe::{Change, Dependencies, ReleaseState::*, Remains as Left, Unhealthy},
+    observe::{Dependencies, ReleaseState::*, Unhealthy},
 };
+
+fn planned(verb: Verb) -> Box<Planned> {
+    let plan = Plan { attempt: Attempt::new(verb, <_>::default()), operations: Vec::new(), refusals: Vec::new() };
+    Planned { plan, options: <_>::default() }.into()
+}
+
+fn name(kind: Kind) -> String {
+    match kind {
+        Kind::Run(verb) => format!("{verb:?}"),
+        other => format!("{other:?}"),
+    }
+}
 
 /// `so_far` lists the step's actions and its other facts. The answer is an action, or `stop` and the reason.
 fn next(release: ReleaseState, so_far: &str) -> String {
-    let (has, name) = (|word| so_far.contains(word), |action: &Action| format!("{action:?}"));
+    let has = |word: &str| so_far.contains(word);
     let (mut package, mut dependencies) = (Package::default(), Dependencies::default());
     let mode = has("repair mode").then_some(DriftMode::Enabled);
     package.spec.drift_detection = Some(DriftDetection { mode, ..DriftDetection::default() });
     dependencies.unmet.extend(has("unmet dependency").then(|| "db".into()));
-    let crds = Vec::from_iter(has("has crds").then(Change::default));
+    let crds = Vec::from_iter(has("has crds").then_some(ObjectOperation::AwaitDeletion));
 
-    let (failure, plan) = (Outcome::upgrade_failed(), Box::default);
-    let mut done = vec![Action::Begin, Action::Install(plan()), Action::Upgrade(plan()), Action::Uninstall(plan())];
-    done.extend([Action::MarkFailed, Action::RepairDrift(vec![]), Action::DeleteObjects(vec![])]);
-    done.extend([Action::AwaitDependencies(vec![], failure.clone()), Action::RollBack(1, plan(), failure.clone())]);
-    let kind = |action: &Action| name(action).split('(').next().unwrap().to_owned();
-    let done = done.iter().filter(|action| so_far.contains(&kind(action))).map(discriminant).collect();
-    let outcome = has("it failed").then_some(Outcome { reason: Reason::HookFailed, ..failure });
-    match decide(
-        &package,
-        Observed { release, dependencies, crds, ..Observed::default() },
-        &Progress { requested: has("wake"), done, outcome },
-    ) {
-        Decision::Act(action) => kind(&action),
+    let kinds = [Verb::Install, Verb::Upgrade, Verb::Rollback, Verb::Uninstall].map(Kind::Run).into_iter();
+    let kinds = kinds.chain([Kind::Begin, Kind::Abandon, Kind::RepairDrift, Kind::Remove, Kind::AwaitDependencies]);
+    let outcome = has("it failed").then_some(Outcome { reason: Reason::HookFailed, ..Outcome::upgrade_failed() });
+    let progress = Progress { requested: has("wake"), done: kinds.filter(|kind| has(&name(*kind))).collect(), outcome };
+    let verb = match release {
+        Absent => Verb::Install,
+        Unwanted => Verb::Uninstall,
+        _ => Verb::Upgrade,
+    };
+    let next = (progress.depth() != Depth::Release).then(|| planned(verb));
+    match decide(&package, Observed { release, dependencies, crds, next }, &progress) {
+        Decision::Act(action) => name(action.kind()),
         Decision::Stop(outcome) => format!("stop: {:?}", outcome.reason),
     }
 }
@@ -41,24 +54,18 @@ fn each_situation_has_one_decision() {
         |has_failed, rollback| ReleaseState::Unhealthy(Unhealthy { has_failed, rollback, ..<_>::default() });
     let obstacle = Obstacle { object: ObjectRef::new("Service", "ns", "web"), problem: String::new() };
     let drifted = |repair| Drifted(vec![Drift { obstacle: obstacle.clone(), repair }]);
-    let remains = |objects, undeleted| {
-        Remains(Left {
-            objects: vec![obstacle.clone(); objects],
-            undeleted: vec![<_>::default(); undeleted],
-            ..Left::default()
-        })
-    };
+    let (rollback, outdated) =
+        (|| Some(planned(Verb::Rollback)), || Outdated(planned(Verb::Upgrade).plan.attempt.into()));
     for (release, so_far, expected) in [
-        // Installing and upgrading. The status is saved before Helm runs.
+        // Installing and upgrading. The status is saved before the first write.
         (Absent, "", "Begin"),
         (Absent, "Begin", "Install"),
         (OutOfSync, "", "Begin"),
         (OutOfSync, "Begin", "Upgrade"),
         (OutOfSync, "Begin, has crds", "ApplyCrds"),
-        (Obsolete(Vec::new()), "Begin", "RecordVersions"),
         (InSync, "", "stop: Succeeded"),
-        (Untested, "", "Test"),
-        (Untested, "it failed", "stop: HookFailed"),
+        (Untested(planned(Verb::Test)), "", "Test"),
+        (Untested(planned(Verb::Test)), "it failed", "stop: HookFailed"),
         (Unconfirmed, "", "Confirm"),
         // Dependencies come first, and are looked at again once the wait is saved.
         (Absent, "unmet dependency", "AwaitDependencies"),
@@ -70,25 +77,30 @@ fn each_situation_has_one_decision() {
         (OutOfSync, "Begin, Upgrade", "stop: ReleaseFailed"),
         (Failed(None), "Begin, Upgrade, it failed", "stop: HookFailed"),
         (Failed(None), "Begin", "Upgrade"),
+        // An attempt that has begun goes on, whatever its dependencies do, unless the Package asks for another.
+        (Unfinished(planned(Verb::Upgrade)), "unmet dependency", "Upgrade"),
+        (Unfinished(planned(Verb::Rollback)), "", "Rollback"),
+        (Unfinished(planned(Verb::Upgrade)), "Upgrade, it failed", "stop: HookFailed"),
+        (outdated(), "", "Abandon"),
+        (Failed(None), "Abandon", "Begin"),
         // Other people's releases, and other people's Helm calls.
         (Foreign(Conflict::NotAdoptable(String::new())), "", "stop: ReleaseRefused"),
         (Adoptable(Adoption::default()), "", "Adopt"),
         (Locked(Timestamp::MAX), "", "stop: Progressing"),
-        (Interrupted, "", "MarkFailed"),
         (Strayed(Vec::new()), "", "RecordNamespaces"),
         (ByHand(2), "", "stop: ChangedByHand"),
         (ByHand(2), "wake, Begin", "Upgrade"),
         // With `strategy: rollback`, an upgrade that failed is tried again only on request.
-        (Failed(Some(Box::default())), "Begin, Upgrade, it failed", "RollBack"),
-        (Failed(Some(Box::default())), "", "RollBack"),
-        (Failed(Some(Box::default())), "MarkFailed, Begin", "Upgrade"),
-        (Failed(Some(Box::default())), "RollBack, it failed", "stop: HookFailed"),
+        (Failed(rollback()), "Begin, Upgrade, it failed", "Rollback"),
+        (Failed(rollback()), "", "Rollback"),
+        (Failed(rollback()), "wake, Begin", "Upgrade"),
+        (Failed(rollback()), "Rollback, it failed", "stop: HookFailed"),
         (rolled_back(), "", "stop: RolledBack"),
         (rolled_back(), "wake, Begin", "Upgrade"),
         // Health and drift.
         (unhealthy(false, None), "", "stop: WorkloadsNotReady"),
         (unhealthy(true, None), "", "stop: HealthCheckFailed"),
-        (unhealthy(true, Some(Box::default())), "", "RollBack"),
+        (unhealthy(true, rollback()), "", "Rollback"),
         (drifted(Some(Object::default())), "", "stop: Drifted"),
         (drifted(Some(Object::default())), "repair mode", "RepairDrift"),
         (drifted(Some(Object::default())), "repair mode, RepairDrift", "stop: Drifted"),
@@ -98,9 +110,9 @@ fn each_situation_has_one_decision() {
         (Needed { by: Vec::new(), staying: true }, "Begin", "stop: StillNeeded"),
         (Unwanted, "Begin", "Uninstall"),
         (Unwanted, "Begin, Uninstall", "stop: ReleaseFailed"),
-        (remains(1, 1), "Begin, Uninstall", "DeleteObjects"),
-        (remains(1, 0), "Begin, Uninstall", "stop: Uninstalling"),
-        (remains(0, 0), "Begin, Uninstall", "DeleteRecords"),
+        (Unfinished(planned(Verb::Uninstall)), "Begin", "Uninstall"),
+        (Remains(Vec::new()), "Begin", "Remove"),
+        (Remains(Vec::new()), "Begin, Remove", "stop: ReleaseFailed"),
         (Lost(String::new()), "Begin", "stop: ObjectsRemain"),
         (Uninstalled, "Begin, Uninstall", "stop: Uninstalling"),
     ] {

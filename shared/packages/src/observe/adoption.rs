@@ -9,6 +9,7 @@ use podless_helm::{
     records::{History, Labels, Revision},
     values::dropped,
 };
+use podless_release::gitops::Managers;
 use podless_sets::package::{Package, SET_LABEL, SYSTEM_NAMESPACE, State};
 
 use super::{Observer, ReleaseState};
@@ -52,7 +53,7 @@ fn refuse(why: String) -> Result<Option<ReleaseState>, Error> {
 impl Observer<'_> {
     /// For `spec.adopt`. `None` if there is no such release.
     pub(super) async fn adoptable(
-        &self,
+        &mut self,
         desired: &Desired,
         chart: &Chart,
         now: Timestamp,
@@ -75,7 +76,7 @@ impl Observer<'_> {
             return refuse(format!("Package {owner} still owns it"));
         }
         let (content, ours) = (newest.content(self.cluster).await?, chart.identity().map_err(|it| self.loading(it))?);
-        let (namespace, theirs) = (content.namespace.clone(), &content.chart.metadata);
+        let (namespace, theirs) = (content.namespace.clone(), &content.chart());
         if namespace != spec.target_namespace {
             return refuse(format!("it is installed in namespace {namespace}, which is not spec.targetNamespace"));
         }
@@ -84,10 +85,14 @@ impl Observer<'_> {
             return refuse(format!("its chart is {}, not {}", theirs.name, ours.name));
         }
         // Values that are missing from the Package were more likely forgotten than meant to go.
-        let running = stored.base().unwrap_or(newest).content(self.cluster).await?.config;
+        let running = stored.base().unwrap_or(newest).content(self.cluster).await?.config.clone();
         let lost = dropped(&desired.injection.remove_from(&running), desired.config()?.as_given());
         if !lost.is_empty() {
             return Ok(Some(ReleaseState::Foreign(Conflict::DropsValues(lost.join(", ")))));
+        }
+        let managers = Managers::read(self.cluster, &mut self.cache.discovery).await?;
+        if let Some(manager) = managers.of_release(&namespace, release) {
+            return Ok(Some(ReleaseState::Foreign(Conflict::Managed(manager))));
         }
         // A revision that podless made has its chart's digest already.
         let digest = (ours.is_installed_as(theirs, &desired.source.digest) && newest.owner().is_none())
@@ -151,7 +156,7 @@ impl Observer<'_> {
         }
         let stored = History::read(self.cluster, SYSTEM_NAMESPACE, &name).await?;
         let Some(newest) = stored.newest().filter(|newest| newest.owner().is_none()) else { return Ok(None) };
-        let namespace = newest.content(self.cluster).await?.namespace;
+        let namespace = newest.content(self.cluster).await?.namespace.clone();
         if !is_dns_label(&namespace) {
             return Err(newest.unreadable().into());
         }

@@ -2,13 +2,18 @@
 //!
 //! So defaults, mutating webhooks and fields that the chart does not set are no drift.
 
-use podless_core::{ClusterError, Obstacle, cluster::Reader};
+use podless_core::{
+    ClusterError, Obstacle,
+    cluster::{Reader, Write},
+};
 use podless_helm::{
     crd,
-    manifest::{CRD, Object, ObjectError, all, items, owner, set_owner},
+    manifest::{CRD, ObjectError, items, owner, set_owner},
     matcher::{Matcher, MatcherError, PatchTarget},
+    object::{Object, all},
     values::Mask,
 };
+use podless_release::{refusals::is_mistyped, shared_namespace};
 use podless_sets::package::{IgnoreRule, IgnoreTarget};
 use serde_json::Value;
 
@@ -18,6 +23,8 @@ use crate::error::SpecError;
 const EXEMPTION: &str = "helm.toolkit.fluxcd.io/driftDetection";
 const BOOKKEEPING: [&str; 4] =
     ["/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation"];
+/// How often an object that keeps changing is compared.
+const COMPARISONS: usize = 5;
 const PATHS_SHOWN: usize = 5;
 
 /// A rule of `driftDetection.ignore` that has been checked.
@@ -84,11 +91,15 @@ impl Comparison<'_> {
         if exempt || ignored.contains(&"") {
             return Ok(None);
         }
-        set_owner(&mut wanted.body, self.release);
-        let Some(live) = wanted.live(self.cluster).await? else {
+        let live = wanted.live(self.cluster).await?;
+        let is_shared = live.as_ref().is_some_and(|live| shared_namespace(wanted, live, self.release));
+        if !is_shared {
+            set_owner(&mut wanted.body, self.release);
+        }
+        let Some(live) = live else {
             return Ok((!wanted.expires()).then(|| "was deleted".into()));
         };
-        if let Some((namespace, release)) = owner(&live).filter(|owner| *owner != self.release) {
+        if let Some((namespace, release)) = owner(&live).filter(|owner| !is_shared && *owner != self.release) {
             return Err(ObjectError::OtherOwner(format!("{namespace}/{release}")));
         }
         // A newer CRD stays, since applying this one would drop fields from its objects.
@@ -98,15 +109,33 @@ impl Comparison<'_> {
         let filled = filled_by_others(&wanted.body);
         let ignored: Vec<_> = ignored.into_iter().chain(filled.iter().map(String::as_str)).collect();
         keep_live(&mut wanted.body, &live, &ignored);
-        let applied = match wanted.dry_run(self.cluster).await {
-            // Helm applies such an object client-side, and there is no dry run of that.
-            Err(error) if error.to_string().contains("failed to create typed patch object") => return Ok(None),
-            applied => applied?,
-        };
-        let paths = differences(&live, &applied, &[&BOOKKEEPING[..], &ignored].concat());
+        let paths = self.changed_paths(wanted, live, &[&BOOKKEEPING[..], &ignored].concat()).await?;
         let shown: Vec<_> = paths.iter().take(PATHS_SHOWN).map(|path| self.mask.name(path)).collect();
         let more = if paths.len() > PATHS_SHOWN { " and more" } else { "" };
         Ok((!paths.is_empty()).then(|| format!("differs at {}{more}", shown.join(", "))))
+    }
+
+    /// What an apply would change. A write by someone else between the read and the dry run would look like that too.
+    async fn changed_paths(
+        &self,
+        wanted: &Object,
+        mut live: Value,
+        ignored: &[&str],
+    ) -> Result<Vec<String>, ObjectError> {
+        let mut tries = 1..COMPARISONS;
+        loop {
+            let applied = match wanted.dry_run(self.cluster, Write::Apply(&wanted.body)).await {
+                // Such an object was written client-side.
+                Err(ObjectError::Cluster(error)) if is_mistyped(&error) => return Ok(Vec::new()),
+                applied => applied?,
+            };
+            let paths = differences(&live, &applied, ignored);
+            let is_same_state = live["metadata"]["resourceVersion"] == applied["metadata"]["resourceVersion"];
+            if paths.is_empty() || is_same_state || tries.next().is_none() {
+                return Ok(paths);
+            }
+            live = wanted.live(self.cluster).await?.unwrap_or_default();
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use podless_core::cluster::is_dns_label;
 use podless_helm::{
     chart::Chart,
-    records::History,
+    records::{History, Status},
     release_name::{MAX_RELEASE_NAME, is_release_name},
 };
 use podless_sets::package::Package;
@@ -17,7 +17,7 @@ use crate::{
 };
 
 impl Observer<'_> {
-    /// Reads the records in the place where this Package has called Helm, if it ever has.
+    /// Reads the records in the place where this Package has made a release, if it ever has.
     ///
     /// It returns a state instead if the original controller, or an earlier Package of a set, left records that come first.
     pub(super) async fn locate(&mut self) -> Result<Option<ReleaseState>, Error> {
@@ -33,7 +33,7 @@ impl Observer<'_> {
             if left.is_some() {
                 return Ok(left);
             }
-            // The memo may be lost, or its step killed. But the finalizer comes before any Helm call.
+            // The memo may be lost, or its step killed. But the finalizer comes before any record.
             if self.package.has_finalizer()
                 && let Some(found) = History::of(self.cluster, &self.package.as_owner()).await?
             {
@@ -80,12 +80,10 @@ impl Observer<'_> {
             let rival = if matches!(state, ReleaseState::Adoptable(_)) { self.rival(&namespace).await? } else { None };
             return Ok(rival.map_or(state, ReleaseState::Foreign));
         }
-        let mut home = History::new(&namespace, &release, Vec::new());
+        // This read also makes the records an input of the step, so that a scan notices if they are deleted.
+        let home = History::read(self.cluster, &namespace, &release).await?;
         for namesake in self.namesakes().await?.to_vec() {
-            // Helm itself refuses a name that is too new for this list.
-            if namesake.namespace == namespace {
-                home = History::read(self.cluster, &namespace, &release).await?;
-            } else if self.is_installed_in(&namesake, &namespace).await? {
+            if namesake.namespace != namespace && self.is_installed_in(&namesake, &namespace).await? {
                 return Ok(ReleaseState::Foreign(Conflict::StoredElsewhere { namespace, storage: namesake.namespace }));
             }
         }
@@ -134,7 +132,7 @@ impl Observer<'_> {
                 continue;
             }
             let content = newest.content_if_readable(self.cluster).await?;
-            if let Some(content) = content.filter(|content| content.chart.metadata.name == chart) {
+            if let Some(content) = content.filter(|content| content.chart().name == chart) {
                 return Ok(Some(Conflict::InstalledElsewhere {
                     chart,
                     namespace: content.namespace,
@@ -148,7 +146,8 @@ impl Observer<'_> {
     /// Flux can keep a release's records in another namespace. Helm would not see them, and would take its objects.
     async fn is_installed_in(&self, stored: &History, namespace: &str) -> Result<bool, Error> {
         // podless keeps its own records beside their release.
-        let newest = stored.newest().filter(|newest| newest.owner().is_none() && newest.status() != "uninstalled");
+        let newest =
+            stored.newest().filter(|newest| newest.owner().is_none() && newest.status() != Status::Uninstalled);
         let Some(newest) = newest else { return Ok(false) };
         Ok(newest.content_if_readable(self.cluster).await?.is_some_and(|content| content.namespace == namespace))
     }

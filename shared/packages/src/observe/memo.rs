@@ -1,7 +1,7 @@
 //! What a Package's steps remember. Losing it costs a search for the release, and restarts the clocks.
 
 use jiff::Timestamp;
-use podless_core::{Error, Step};
+use podless_core::{Error, Obstacle, Step};
 use podless_sets::package::Package;
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct Memo {
     uid: String,
-    /// Where Helm was called. It finds the release with no bundle, no chart and no search.
+    /// Where the release is. It finds the release with no bundle, no chart and no search.
     pub release_namespace: Option<String>,
     /// Absent if it is the Package's own name.
     pub release_name: Option<String>,
     /// The revision whose workloads are awaited, and since when.
     pub waiting: Option<(u64, Timestamp)>,
-    /// Why the last upgrade was rolled back.
+    /// Why the last upgrade failed, for as long as its rollback lasts.
+    pub failure: Option<String>,
+    /// Why the last upgrade was rolled back, and to what.
     pub rolled_back: Option<String>,
     /// When the live objects were last known to match the release.
     pub compared_at: Option<Timestamp>,
@@ -23,6 +25,9 @@ pub struct Memo {
     #[serde(default)]
     pub was_lost: bool,
     pub inventory: Option<Inventory>,
+    /// What the last attempt kept in place of changing or deleting it, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Obstacle>,
     /// A copy of `status.currentVersion`, for `podless status`, which has no way into the cluster.
     pub version: Option<String>,
 }
@@ -37,6 +42,11 @@ pub struct Inventory {
 }
 
 impl Memo {
+    /// The release has nothing left that an inventory could lead to.
+    pub fn forget_objects(&mut self) {
+        self.inventory = Some(Inventory { record: String::new(), objects: Some(Vec::new()) });
+    }
+
     /// An earlier Package of the same name leaves nothing to this one.
     pub fn read(step: &Step, package: &Package) -> Result<Self, Error> {
         Ok(Self::of(step.memo()?, package))

@@ -1,23 +1,22 @@
 //! Finds out where a Package's release stands. It reads clusters through a [`Reader`], so it cannot write.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use kube::ResourceExt;
 use podless_core::{ClusterError, Obstacle, Settings, cluster::Reader, settings, util::delay};
 use podless_helm::{
     chart::{Chart, ChartError},
-    command::{Helm, Release},
-    manifest::{self, Discovery, Object, ObjectError},
-    records::{Content, History, Mark, Revision},
+    manifest::ObjectError,
+    object::{Discovery, Object},
+    records::{History, Revision},
     registry::{Address, Registry},
-    values::{Mask, Secrets, ValuesKind},
+    render::Renderer,
 };
+use podless_release::{Attempt, ObjectOperation, Progress};
 use podless_sets::package::{Package, Source};
 use serde_json::Value;
 
 use crate::{
-    config::Config,
     error::{Conflict, Error, SpecError},
     pin::StoredCharts,
     resolve::Desired,
@@ -26,26 +25,24 @@ use crate::{
 };
 
 mod adoption;
+mod attempt;
 mod drift;
-mod health;
 mod locate;
 mod memo;
 mod neighbours;
-mod preview;
 mod records;
 mod release;
 mod removal;
 mod render;
+mod secrets;
 pub mod soak;
 
 pub use adoption::Adoption;
+pub use attempt::Planned;
 pub use drift::Drift;
 pub use memo::Memo;
 pub use neighbours::{Acyclic, Dependencies, Neighbours, order};
-pub use preview::{Change, Operation, Preview, holds_data};
 pub use records::RecordEdit;
-pub use removal::Remains;
-pub use render::Rendering;
 
 /// How far to look. Each level costs more, and is of use only once the step has got that far.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,8 +51,8 @@ pub enum Depth {
     Release,
     /// Also the chart, as far as its `crds/` if it has any.
     Crds,
-    /// Also all that the next Helm call would do.
-    Preview,
+    /// Also every operation of the next attempt.
+    Plan,
 }
 
 #[derive(Debug, Default)]
@@ -63,20 +60,15 @@ pub struct Observed {
     pub release: ReleaseState,
     /// Looked at only if the release must change, or `spec.dependsOn` has.
     pub dependencies: Dependencies,
-    /// What applying the chart's `crds/` would change.
-    pub crds: Vec<Change>,
-    /// What the next install, upgrade or uninstall would change.
-    pub preview: Preview,
-    pub rendering: Rendering,
+    /// What the chart's `crds/` need.
+    pub crds: Vec<ObjectOperation>,
+    /// The next install, upgrade or uninstall.
+    pub next: Option<Box<Planned>>,
 }
-
-/// The revision to roll back to, and what that would change.
-#[derive(Debug, Default)]
-pub struct Rollback(pub u64, pub Preview);
 
 #[derive(Debug, Default)]
 pub enum ReleaseState {
-    /// It has no revision that was deployed, so the next Helm call is an install.
+    /// It has no revision that was deployed, so the next attempt is an install.
     #[default]
     Absent,
     /// Someone else's release has its name.
@@ -84,10 +76,12 @@ pub enum ReleaseState {
     Adoptable(Adoption),
     /// Someone else's Helm call is working on it, and is taken for dead at this time.
     Locked(Timestamp),
-    /// A Helm call was stopped, and left its revision pending.
-    Interrupted,
+    /// An attempt at what is desired has begun, and this is what is left of it.
+    Unfinished(Box<Planned>),
+    /// An attempt at something else has begun, and has not ended.
+    Outdated(Box<Attempt>),
     /// The last upgrade failed. It has a rollback, if the Package asks for that.
-    Failed(Option<Box<Rollback>>),
+    Failed(Option<Box<Planned>>),
     /// The upgrade to what is desired failed, and the release is back at `version`.
     RolledBack {
         cause: String,
@@ -95,15 +89,13 @@ pub enum ReleaseState {
     },
     /// Someone made this revision by hand, and podless has lost its record of whether the Package was paused for that.
     ByHand(u64),
-    /// Its stored manifest has API versions that the cluster no longer serves.
-    Obsolete(Vec<RecordEdit>),
     /// The original controller made it, and its records do not say yet where its objects are.
     Strayed(Vec<RecordEdit>),
     /// It has another chart, other values or other patches.
     OutOfSync,
     Unhealthy(Unhealthy),
-    /// The Package asks for `helm test`, which this revision has not passed.
-    Untested,
+    /// The Package asks for the tests, which this revision has not passed.
+    Untested(Box<Planned>),
     /// It is as desired, which its records do not say yet.
     Unconfirmed,
     Drifted(Vec<Drift>),
@@ -115,8 +107,8 @@ pub enum ReleaseState {
     },
     /// The Package is deleted, and its release is still there.
     Unwanted,
-    /// The Package is deleted, and Helm has uninstalled its release.
-    Remains(Remains),
+    /// The Package is deleted. Its release has been uninstalled by hand, or has lost its records, and this is left.
+    Remains(Vec<ObjectOperation>),
     /// The Package is deleted. This namespace went before it, with the records that tell what else to delete.
     Lost(String),
     /// The Package is deleted, and has nothing left to remove.
@@ -131,7 +123,7 @@ pub struct Unhealthy {
     /// The time is up, or a workload has failed for good.
     pub has_failed: bool,
     /// Set once it has failed, if the Package asks for that.
-    pub rollback: Option<Box<Rollback>>,
+    pub rollback: Option<Box<Planned>>,
 }
 
 pub struct Observer<'a> {
@@ -143,7 +135,7 @@ pub struct Observer<'a> {
     pub package: &'a Package,
     /// `None` if the Package is deleted.
     pub desired: Option<&'a Desired>,
-    pub helm: Helm<'a>,
+    pub renderer: Renderer<'a>,
     pub registry: &'a Registry,
     pub stored_charts: StoredCharts<'a>,
     pub settings: &'a Settings,
@@ -153,11 +145,10 @@ pub struct Observer<'a> {
 
 /// What a step has read so far. An action keeps up to date whatever it changes, so little is read twice.
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Cache {
     /// The records in the place where the release is, or is about to go.
     pub history: History,
-    /// By revision.
-    pub contents: BTreeMap<u64, Arc<Content>>,
     pub neighbours: Neighbours,
     /// It outlasts the step.
     pub acyclic: Acyclic,
@@ -165,11 +156,15 @@ pub struct Cache {
     pub compare: bool,
     pub purpose: Purpose,
     pub chart: Option<Arc<Chart>>,
+    pub discovery: Discovery,
+    /// Whether the chart's `lookup` has found a Secret.
+    pub has_read_secret: bool,
+    /// For a plan: the attempt that is outdated counts as ended.
+    pub assumes_abandoned: bool,
     is_located: bool,
     namesakes: Option<Vec<History>>,
     healthy_revision: Option<u64>,
     secrets: Option<Arc<SystemSecrets>>,
-    discovery: Discovery,
 }
 
 /// What the observing is for.
@@ -177,10 +172,8 @@ pub struct Cache {
 pub enum Purpose {
     #[default]
     Step,
-    /// The chart may have objects of kinds whose CRDs are still to come.
+    /// Nothing is written, so the chart is rendered as if its `crds/` had been applied.
     Plan,
-    /// A plan, too, whose records are not yet as Helm needs them for an upgrade. So the chart is rendered as an install.
-    PlanAhead,
 }
 
 impl Observer<'_> {
@@ -188,12 +181,12 @@ impl Observer<'_> {
         use ReleaseState::{Absent, ByHand, Failed, OutOfSync, RolledBack};
         let Some(desired) = self.desired else { return self.removal(depth, now).await };
         let mut observed = Observed { release: self.release(desired, now).await?, ..Observed::default() };
-        let needs_helm = matches!(observed.release, Absent | Failed(_) | RolledBack { .. } | ByHand(_) | OutOfSync);
+        let needs_revision = matches!(observed.release, Absent | Failed(_) | RolledBack { .. } | ByHand(_) | OutOfSync);
         let acted_on = self.package.status.as_ref().and_then(|status| status.spec.as_ref());
-        if needs_helm || acted_on.map_or(&[][..], |spec| &spec.depends_on) != self.package.spec.depends_on {
+        if needs_revision || acted_on.map_or(&[][..], |spec| &spec.depends_on) != self.package.spec.depends_on {
             observed.dependencies = self.dependencies(desired).await?;
         }
-        if needs_helm && depth != Depth::Release {
+        if needs_revision && depth != Depth::Release {
             Box::pin(self.look_ahead(&mut observed, desired, depth, now)).await?;
         }
         Ok(observed)
@@ -230,27 +223,16 @@ impl Observer<'_> {
         Ok(self.cache.chart.insert(chart.into()).clone())
     }
 
-    pub async fn content(&mut self, revision: &Revision) -> Result<Arc<Content>, Error> {
-        if let Some(content) = self.cache.contents.get(&revision.number()) {
-            return Ok(content.clone());
-        }
-        let content = Arc::new(revision.content(self.cluster).await?);
-        Ok(self.cache.contents.entry(revision.number()).or_insert(content).clone())
+    /// Those of a revision's objects that `keep` accepts.
+    pub async fn objects(&mut self, revision: &Revision, keep: impl Fn(&Value) -> bool) -> Result<Vec<Object>, Error> {
+        let content = revision.content(self.cluster).await?;
+        let bodies = content.objects().map_err(|source| self.objects_error("reading the manifest", source))?;
+        let located = self.locate_objects(bodies.iter().filter(|body| keep(body)).cloned().collect()).await;
+        located.map_err(|source| self.objects_error("finding the objects", source))
     }
 
-    /// Those of a manifest's objects that `keep` accepts.
-    async fn objects(&mut self, manifest: &str, keep: impl Fn(&Value) -> bool) -> Result<Vec<Object>, ObjectError> {
-        let bodies = manifest::parse(manifest)?.into_iter().filter(keep).collect();
-        Ok(self.locate_objects(bodies).await?)
-    }
-
-    pub async fn locate_objects(&mut self, bodies: Vec<Value>) -> Result<Vec<Object>, ClusterError> {
+    async fn locate_objects(&mut self, bodies: Vec<Value>) -> Result<Vec<Object>, ClusterError> {
         self.cache.discovery.locate(self.cluster, bodies, &self.cache.history.namespace).await
-    }
-
-    /// For when CRDs change which kinds are served.
-    pub fn forget_discovery(&mut self) {
-        self.cache.discovery = Discovery::default();
     }
 
     /// `spec.timeout`, if it is set.
@@ -260,53 +242,22 @@ impl Observer<'_> {
             .transpose()
     }
 
-    pub fn target<'history>(&self, history: &'history History) -> Result<Release<'history>, Error> {
-        let (timeout, timeout_name) = match self.timeout() {
-            Ok(Some(timeout)) => (timeout, "spec.timeout"),
+    /// The time for a hook, and for anything else that an attempt waits for.
+    pub fn attempt_timeout(&self) -> Result<Duration, Error> {
+        match self.timeout() {
+            Ok(Some(timeout)) => Ok(timeout),
             // A mistyped timeout must not keep a Package from being deleted.
-            Err(error) if !self.package.is_deleted() => return Err(error.into()),
-            _ => (self.settings.get(&HELM_TIMEOUT)?, "HELM_TIMEOUT, which spec.timeout overrides"),
-        };
-        let hooks = !self.package.spec.disable_hooks;
-        Ok(Release { release: &history.release, namespace: &history.namespace, timeout, timeout_name, hooks })
+            Err(error) if !self.package.is_deleted() => Err(error.into()),
+            _ => Ok(self.settings.get(&HELM_TIMEOUT)?),
+        }
     }
 
-    /// If someone else's Helm call has left this revision unfinished: until when it gets the time that ours would.
+    /// If someone else's Helm has left this revision unfinished: the time at which that Helm is taken for dead.
     fn locked_until(&self, revision: &Revision, now: Timestamp) -> Result<Option<Timestamp>, Error> {
-        // Our own calls end with their step.
-        let is_ours = revision.is_ours() && revision.status() != "uninstalling";
-        let until = delay::after(revision.written_at(), self.target(&self.cache.history)?.timeout);
-        Ok(Some(until).filter(|until| revision.is_unfinished() && !is_ours && now < *until))
-    }
-
-    /// Whether the next revision may hold values from Secrets: from `valuesFrom`, or from the chart's own `lookup`.
-    pub fn has_secrets(&self) -> bool {
-        self.package.spec.values_from.iter().any(|source| source.kind == ValuesKind::Secret)
-            || self.cache.chart.as_ref().is_some_and(|chart| chart.looks_up_secrets())
-    }
-
-    /// Whether an earlier revision may hold some. One that was adopted has no mark, so the last spec counts too.
-    pub fn had_secrets(&self) -> bool {
-        let last = self.package.status.as_ref().and_then(|status| status.spec.as_ref());
-        self.cache.history.revisions.iter().any(|revision| revision.is(Mark::SecretValues))
-            || last.is_some_and(|spec| spec.values_from.iter().any(|source| source.kind == ValuesKind::Secret))
-    }
-
-    /// For whatever Helm or the API server says of this release.
-    pub fn mask(&self) -> Mask {
-        let (spec, history) = (&self.package.spec, &self.cache.history);
-        // An error may also quote an earlier revision, whose Secret has since been changed or dropped.
-        let has_secrets = self.had_secrets() || self.has_secrets();
-        let secrets = self.desired.and_then(|desired| desired.config.as_ref().ok()?.secrets.clone());
-        let config = Config::parse(&spec.config).map(|config| config.as_given().clone()).unwrap_or_default();
-        let mut mask = Mask::new(secrets.or_else(|| has_secrets.then(Secrets::default)), &config);
-        for name in [&spec.config, &spec.package_name, &self.package.name_any(), &history.release, &history.namespace] {
-            mask.allow(name);
-        }
-        if let Some(chart) = self.cache.chart.as_ref().filter(|_| mask.is_strict()) {
-            chart.each_text(|text| mask.allow(text));
-        }
-        mask
+        // The Helm of an earlier podless ended with its step, and an adoption has waited already.
+        let is_free = Progress::is_on(revision) || revision.status().is_pending() && !revision.is_by_hand();
+        let until = delay::after(revision.written_at(), self.attempt_timeout()?);
+        Ok(Some(until).filter(|until| revision.is_unfinished() && !is_free && now < *until))
     }
 
     fn loading(&self, source: ChartError) -> Error {

@@ -5,17 +5,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use podless_core::{ObjectRef, Obstacle, settings::Timing, util::delay};
 use podless_helm::{
-    manifest::{self, ObjectError},
+    manifest::ObjectError,
     patches,
     records::{Mark, Revision},
     values::same_fields,
 };
+use podless_release::{Attempt, Verb, health};
 use podless_sets::package::{DriftMode, SET_LABEL};
 
 use super::{
-    Observer, ReleaseState, Rollback, Unhealthy,
+    Observer, ReleaseState, Unhealthy,
     drift::{Comparison, Drift, Ignore},
-    health,
 };
 use crate::{
     error::{Error, SpecError},
@@ -28,7 +28,7 @@ const WORKLOADS_EXPLAINED: usize = 5;
 
 impl Observer<'_> {
     pub(super) async fn release(&mut self, desired: &Desired, now: Timestamp) -> Result<ReleaseState, Error> {
-        self.timeout()?;
+        self.options()?;
         patches::parse(&self.package.spec.patches).map_err(SpecError::Patch)?;
         if let Some(state) = self.locate().await? {
             return Ok(state);
@@ -43,8 +43,8 @@ impl Observer<'_> {
         }
         self.take_inventory(newest).await?;
         self.memo.was_lost &= newest.is_by_hand();
-        if newest.is_unfinished() {
-            return Ok(ReleaseState::Interrupted);
+        if let Some(attempt) = self.unfinished(newest).await? {
+            return self.resume(attempt, newest, desired).await;
         }
         let strayed = self.with_real_namespaces().await?;
         if !strayed.is_empty() {
@@ -70,7 +70,7 @@ impl Observer<'_> {
         };
         Ok(match (newest.is_deployed(), is_repeat) {
             (false, false) => ReleaseState::Failed(None),
-            (false, true) => ReleaseState::Failed(self.rollback().await?),
+            (false, true) => ReleaseState::Failed(self.plan_rollback(now).await?),
             (true, false) => ReleaseState::OutOfSync,
             (true, true) => ReleaseState::RolledBack {
                 cause: self
@@ -78,20 +78,24 @@ impl Observer<'_> {
                     .rolled_back
                     .clone()
                     .unwrap_or_else(|| "the upgrade failed, and was rolled back".into()),
-                version: self.content(newest).await?.chart.metadata.version.clone(),
+                version: newest.content(self.cluster).await?.chart().version,
             },
         })
     }
 
-    /// `None` if there is no good revision.
-    async fn rollback(&mut self) -> Result<Option<Box<Rollback>>, Error> {
-        let history = self.cache.history.clone();
-        let Some(good) = history.last_good() else { return Ok(None) };
-        let content = self.content(good).await?;
-        let objects =
-            manifest::parse(&content.manifest).map_err(|source| self.objects_error("reading the manifest", source))?;
-        let preview = self.preview(Some(content.chart.metadata.clone()), objects, Vec::new(), history.newest()).await?;
-        Ok(Some(Rollback(good.number(), preview).into()))
+    /// An attempt goes on for as long as it is for what the Package asks for.
+    async fn resume(&mut self, attempt: Attempt, newest: &Revision, desired: &Desired) -> Result<ReleaseState, Error> {
+        let is_wanted = match attempt.verb() {
+            Verb::Install | Verb::Upgrade => self.is_desired(newest, desired).await?,
+            Verb::Test => self.package.spec.test && self.is_desired(newest, desired).await?,
+            Verb::Rollback => newest.is(Mark::Restored) && newest.generation() == self.package.metadata.generation,
+            Verb::Uninstall => false,
+        };
+        if !is_wanted {
+            return Ok(ReleaseState::Outdated(attempt.into()));
+        }
+        let options = if attempt.verb() == Verb::Rollback { self.rollback_options()? } else { self.options()? };
+        self.plan(attempt, options).await.map(ReleaseState::Unfinished)
     }
 
     /// Whether a revision, however it ended, was made from the desired chart, values and patches.
@@ -99,9 +103,9 @@ impl Observer<'_> {
         if !revision.has_chart(&desired.source.digest) || !revision.has_patches(&self.package.spec.patches) {
             return Ok(false);
         }
-        let (given, content) = (desired.config()?.as_given(), self.content(revision).await?);
+        let (given, content) = (desired.config()?.as_given(), revision.content(self.cluster).await?);
         // The values that we add are no reason to disturb an adopted release that has done without them.
-        Ok(desired.injection.matches(given, &content.chart.schema, &content.config)
+        Ok(desired.injection.matches(given, || content.schema(), &content.config)
             || revision.is(Mark::Adopted) && same_fields(given, &content.config))
     }
 
@@ -116,9 +120,9 @@ impl Observer<'_> {
         }
         (self.cache.healthy_revision, self.memo.waiting) = (Some(newest.number()), None);
         if self.package.spec.test && !newest.is(Mark::Tested) {
-            return Ok(ReleaseState::Untested);
+            return self.plan_on(Verb::Test, newest).await.map(ReleaseState::Untested);
         }
-        // Helm carries on if it cannot mark the revision before as superseded.
+        // A step may have been killed before it marked the revision before as superseded.
         if unproven
             || newest.is_being_adopted()
             || self.package.set().is_some_and(|set| newest.label(SET_LABEL) != set)
@@ -131,10 +135,8 @@ impl Observer<'_> {
     }
 
     async fn unhealthy(&mut self, newest: &Revision, now: Timestamp) -> Result<Option<Unhealthy>, Error> {
-        let content = self.content(newest).await?;
-        let objects = self.objects(&content.manifest, health::has_health).await;
-        let objects = objects.map_err(|source| self.objects_error("checking the health", source))?;
-        let found = health::unhealthy(self.cluster, &objects).await;
+        let objects = self.objects(newest, health::has_health).await?;
+        let found = health::unhealthy(self.cluster, &objects, !newest.holds_jobs()).await;
         let found = found.map_err(|source| self.objects_error("checking the health", source))?;
         if found.is_empty() {
             return Ok(None);
@@ -154,16 +156,8 @@ impl Observer<'_> {
             });
         }
         let rolls_back = has_failed && self.package.rolls_back() && newest.is(Mark::Unproven);
-        let rollback = if rolls_back { self.rollback().await? } else { None };
+        let rollback = if rolls_back { self.plan_rollback(now).await? } else { None };
         Ok(Some(Unhealthy { workloads, waited, timeout, has_failed, rollback }))
-    }
-
-    /// The hook at which Helm stopped in the newest revision, if it did, and why that got no further.
-    pub async fn stuck_hook(&mut self) -> Option<Obstacle> {
-        let content = self.cache.history.newest()?.content(self.cluster).await.ok()?;
-        let hooks = self.objects(content.stuck_hook()?, health::has_health).await.ok()?;
-        let unhealthy = health::unhealthy(self.cluster, &hooks).await.ok()?;
-        Some(unhealthy.first()?.explained(self.cluster, &self.mask()).await)
     }
 
     /// Drift is looked for only when that is due, and then in every step until none is left.
@@ -180,20 +174,22 @@ impl Observer<'_> {
             return Ok(Vec::new());
         }
 
-        let (content, mask) = (self.content(newest).await?, self.mask());
-        let objects = self.objects(&content.manifest, |_| true).await;
+        let (objects, mask) = (self.objects(newest, |_| true).await, self.mask());
         let release = (self.cache.history.namespace.as_str(), self.package.release_name());
         let drift = match objects {
             Ok(objects) => {
                 Comparison { cluster: self.cluster, release, ignore: &ignore, mask: &mask }.run(&objects).await?
             }
-            Err(ObjectError::Cluster(error)) if error.is_unreachable() => return Err(error.into()),
+            Err(Error::Objects { source: ObjectError::Cluster(error), .. }) if error.is_unreachable() => {
+                return Err(error.into());
+            }
             // The release is no worse for it, so the Package stays ready.
-            Err(error) => {
+            Err(Error::Objects { source: error, .. }) => {
                 let object = ObjectRef::new("Secret", release.0, &newest.record_name());
                 let problem = format!("comparing the objects: {}", mask.message(&error.to_string()));
                 vec![Drift { obstacle: Obstacle { object, problem }, repair: None }]
             }
+            Err(error) => return Err(error),
         };
         if drift.is_empty() {
             self.memo.compared_at = Some(now);

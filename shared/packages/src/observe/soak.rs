@@ -1,14 +1,10 @@
 //! How the objects of a ready Package are now. The Package's own step stops looking once they have been healthy.
 
 use podless_core::{ObjectRef, Obstacle, cluster::Reader};
-use podless_helm::{
-    manifest::{self, Discovery, ObjectError},
-    records::History,
-    values::Mask,
-};
+use podless_helm::{manifest::ObjectError, object::Discovery, records::History, values::Mask};
+use podless_release::health::{has_health, unhealthy};
 use podless_sets::package::Package;
 
-use super::health::{has_health, unhealthy};
 use crate::{config::Config, error::Error};
 
 const EXPLAINED: usize = 3;
@@ -23,10 +19,10 @@ pub async fn unhealthy_objects(cluster: &Reader, package: &Package) -> Result<Ve
         }]);
     };
     let failed = |source: ObjectError| Error::Objects { doing: "checking the health", release: release.into(), source };
-    let bodies = manifest::parse(&newest.content(cluster).await?.manifest).map_err(failed)?;
+    let bodies = newest.content(cluster).await?.objects().map_err(failed)?.to_vec();
     let objects =
         Discovery::default().locate(cluster, bodies.into_iter().filter(has_health).collect(), namespace).await?;
-    let (found, mut obstacles) = (unhealthy(cluster, &objects).await?, Vec::new());
+    let (found, mut obstacles) = (unhealthy(cluster, &objects, true).await?, Vec::new());
     if !found.is_empty() {
         let config = Config::read(cluster, package).await?;
         let mask = Mask::new(config.secrets.clone(), config.as_given());

@@ -2,6 +2,7 @@
 
 use podless_bundles::Trust;
 use podless_core::{Settings, cluster::Reader};
+use podless_helm::values::Values;
 use podless_sets::package::{ChartReference, Package, Placement, Source};
 
 use crate::{
@@ -37,6 +38,14 @@ pub struct Desired {
 }
 
 impl Desired {
+    /// Adds the values that a set keeps out of the Package's spec.
+    pub fn with(mut self, withheld: Values) -> Self {
+        if let Some(config) = self.config.as_mut().ok().filter(|_| !withheld.is_empty()) {
+            config.add_secrets(withheld);
+        }
+        self
+    }
+
     pub fn config(&self) -> Result<&Config, ConfigError> {
         self.config.as_ref().map_err(Clone::clone)
     }

@@ -12,10 +12,14 @@ use serde_json::json;
 
 use crate::resolve::Desired;
 
+mod failure;
+mod list;
 mod outcome;
 mod remedy;
 
-pub use outcome::{Outcome, Then, list};
+pub use failure::why_refused;
+pub use list::list;
+pub use outcome::{Outcome, Then};
 
 const SNAPSHOT_LIMIT: usize = 16 << 10;
 

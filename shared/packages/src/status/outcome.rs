@@ -4,11 +4,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use podless_core::{Condition, Failure, Next, Obstacle, STALLING_FAILURES};
+use podless_release::{Cause, Wait};
 use podless_sets::package::{AwaitedDependants, Package, Reason, SYSTEM_NAMESPACE, State};
 
+use super::{
+    failure::{MEND_HOOK, awaited},
+    list::list,
+};
 use crate::observe::{Dependencies, Drift, Unhealthy};
 
-const OBSTACLES_LISTED: usize = 5;
+/// For this long an attempt looks once a second, since most hooks and CRDs take only a few.
+const FIRST_LOOKS: Duration = Duration::from_secs(8);
 /// How long a deleted Package waits for its objects to go before it is stalled.
 const DELETION_TIMEOUT: Duration = Duration::from_mins(5);
 /// A dependant that has gone wakes the Package through the API server's cache. This is for when that lags.
@@ -125,12 +131,23 @@ impl Outcome {
         )
     }
 
-    pub fn hook_failed(self, hook: Obstacle) -> Self {
-        let obstacles = vec![hook];
-        let detail = format!("{}; hook {}", self.detail, list(&obstacles));
-        Self { reason: Reason::HookFailed, detail, obstacles, ..self }.stalled(
-            "Make the hook able to finish, or raise spec.timeout; on a cluster without nodes, set spec.disableHooks.",
-        )
+    /// The attempt is saved. What it waits for is not watched, so it is looked at like workloads, but sooner.
+    pub fn attempt_waits(wait: Wait, doing: &str, release: &str, timeout: Duration) -> Self {
+        let (look, awaited) = (next_look(wait.waited, timeout), awaited(&wait));
+        if wait.cause == Cause::Hook && wait.waited >= timeout {
+            let detail = format!(
+                "{doing} helm chart {release}: {awaited} has run for over {} s, and may still succeed",
+                timeout.as_secs()
+            );
+            let failed =
+                Self { obstacles: wait.obstacles, then: Then::Retry(look), ..Self::failed(Reason::HookFailed, detail) };
+            return failed.stalled(MEND_HOOK);
+        }
+        let next = Next::After(if wait.waited < FIRST_LOOKS { Duration::from_secs(1) } else { look });
+        Self {
+            obstacles: wait.obstacles,
+            ..Self::waiting(None, Reason::Progressing, format!("Waiting for {awaited}"), next)
+        }
     }
 
     pub fn test_failed(self) -> Self {
@@ -224,16 +241,6 @@ fn next_look(waited: Duration, timeout: Duration) -> Duration {
         Some(left) => between(2, 30).min(left),
         None => between(30, 300),
     }
-}
-
-/// The first few, each with its problem if it has one.
-pub fn list(obstacles: &[Obstacle]) -> String {
-    let one = |Obstacle { object, problem }: &Obstacle| {
-        if problem.is_empty() { object.to_string() } else { format!("{object} ({problem})") }
-    };
-    let more =
-        obstacles.len().checked_sub(OBSTACLES_LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    obstacles.iter().take(OBSTACLES_LISTED).map(one).chain(more).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]

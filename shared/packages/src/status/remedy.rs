@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use podless_core::{Condition, Obstacle};
 use podless_helm::{
-    command::HelmError,
     manifest::ObjectError,
+    render::HelmError,
     values::{Mask, SourceError},
 };
 use podless_sets::package::{Package, Reason, State};
 
-use super::outcome::{Outcome, Then};
+use super::{
+    failure,
+    outcome::{Outcome, Then},
+};
 use crate::{
     config::ConfigError,
     error::{Conflict, DependencyError, Error},
@@ -19,15 +22,16 @@ use crate::{
 impl Outcome {
     pub fn from_error(error: &Error, mask: &Mask) -> Self {
         let (reason, condition, remedy) = classify(error);
-        // These two are other programs' words, which may quote the release's values.
+        // Helm and the API server may quote the release's values.
         let detail = match error {
-            Error::Helm { source: HelmError::Refused { reason, limit }, .. } => {
-                let limit = limit.map(|(time, setting)| format!("; the limit of {} s is {setting}", time.as_secs()));
-                format!("{error}: {}{}", mask.message(reason), limit.unwrap_or_default())
-            }
+            Error::Helm { source: HelmError::Refused(reason), .. } => format!("{error}: {}", mask.message(reason)),
             Error::Objects { source: ObjectError::Cluster(cause), .. } if !cause.is_unreachable() => {
                 format!("{error}: {}", mask.message(&cause.to_string()))
             }
+            Error::Attempt { source, .. } if let Some(cause) = source.cluster().filter(|it| !it.is_unreachable()) => {
+                format!("{error}: {}", mask.message(&cause.to_string()))
+            }
+            Error::Failed { failure, .. } => format!("{error}: {}", failure::describe(failure, mask)),
             ours => ours.detail(),
         };
         let mut outcome = Self { condition, remedy, ..Self::failed(reason, detail) };
@@ -35,11 +39,15 @@ impl Outcome {
             Error::Config(ConfigError::Source { object, source }) => {
                 outcome.obstacles.push(Obstacle { object: (**object).clone(), problem: source.to_string() });
             }
+            Error::Failed { failure, .. } => outcome.obstacles = failure::obstacles(failure),
             Error::Config(_) | Error::Dependency(DependencyError::Listing(_)) => {
                 outcome.then = Then::Backoff(Duration::from_secs(30));
             }
             // Someone else wrote first, and reading again is all that it takes.
             Error::Cluster(error) if error.is_conflict() => outcome.then = Then::Backoff(Duration::from_secs(1)),
+            Error::Attempt { source, .. } if source.cluster().is_some_and(|it| it.code() == Some(409)) => {
+                outcome.then = Then::Backoff(Duration::from_secs(1));
+            }
             _ => {}
         }
         Self { state: matches!(error, Error::Dependency(_)).then_some(State::InstallingDependencies), ..outcome }
@@ -110,16 +118,16 @@ fn classify(error: &Error) -> (Reason, Condition, &'static str) {
             "Put the field back; or delete the Package and create it anew, or prune the add-on and add it again.",
         ),
         Error::Conflict { conflict, .. } => (R::ReleaseRefused, Stalled, way_out(conflict)),
-        Error::Helm { source, .. } if source.is_about_rendering() => (
+        Error::Failed { failure, .. } => failure::classify(failure),
+        Error::Helm { source: HelmError::Cluster(_), .. } => (R::ClusterError, Working, CHECK_CLUSTER),
+        Error::Helm { source: HelmError::Refused(_), .. } => (
             R::ReleaseFailed,
             Stalled,
             "Correct the values in spec.config or spec.valuesFrom, which the chart does not accept.",
         ),
-        Error::Helm { .. } | Error::Objects { .. } | Error::Release(_) => (
-            R::ReleaseFailed,
-            if matches!(error, Error::Helm { source, .. } if source.is_about_validity()) { Stalled } else { Working },
-            "Correct the values or the chart behind the object that the error names; `helm history` has each attempt.",
-        ),
+        Error::Helm { .. } | Error::Attempt { .. } | Error::Objects { .. } | Error::Release(_) => {
+            (R::ReleaseFailed, Working, failure::CORRECT_OBJECT)
+        }
         Error::Kubeconfig { .. } => {
             (R::ClusterError, Working, "Register the cluster, or put its kubeconfig into the Secret in eksa-system.")
         }
@@ -147,7 +155,7 @@ fn way_out(conflict: &Conflict) -> &'static str {
             "To take that release over, set spec.adopt, spec.targetNamespace and spec.releaseName. For a second copy, set spec.releaseName and no spec.adopt."
         }
         Conflict::Claimed(_) => "Delete one of the two Packages, or choose another spec.releaseName.",
-        Conflict::Object(..) => "Set values that leave the object out, or that give it another name.",
+        Conflict::Managed(_) => failure::LET_GO,
     }
 }
 

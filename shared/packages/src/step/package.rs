@@ -8,7 +8,7 @@ use k8s_openapi::{
 use kube::{CustomResourceExt, ResourceExt, api::PartialObjectMeta};
 use podless_bundles::{PackageBundleController, Refusal};
 use podless_core::{Cluster, Condition, Failure, Next, ObjectRef, Obstacle, Step, Trigger};
-use podless_helm::{command::Helm, registry::Registry, values::Mask};
+use podless_helm::{registry::Registry, render::Renderer, values::Mask};
 use podless_sets::{
     cluster_key,
     package::{DeletionPolicy, FINALIZER, Package, Placement, Reason, SYSTEM_NAMESPACE, State, namespace_for},
@@ -20,13 +20,13 @@ use crate::{
     decide::{Decision, Progress, decide},
     error::Error,
     observe::{Acyclic, Cache, Memo, Observer, order},
-    pin::{Hold, Pin, StoredCharts},
+    pin::{Hold, Pin, StoredCharts, Withheld},
     resolve::{Desired, resolve},
     settings::WORKLOAD_INTERVAL,
-    status::{Outcome, Reporter, Then},
+    status::{Outcome, Reporter, Then, list},
 };
 
-/// The set's write wakes the Package. This is for a pin that changes back before there is one.
+/// The set's write wakes the Package. This retry is in case the approved spec reverts before the set writes it.
 const HELD_DELAY: Duration = Duration::from_secs(30);
 
 pub async fn run(helm: &Path, registry: &Registry, acyclic: &Acyclic, step: &Step) -> Result<Next, Failure> {
@@ -49,7 +49,7 @@ pub async fn run(helm: &Path, registry: &Registry, acyclic: &Acyclic, step: &Ste
         // The set makes it again, and the new one takes the release back.
         (_, _) if package.is_deleted() && pin.as_ref().is_some_and(Pin::keeps) => run.delete(None).await,
         (placement, _) if package.is_deleted() => run.delete(placement).await,
-        (_, _) if !is_allowed && let Some(pin) = pin.filter(|pin| pin.hold != Hold::Released) => {
+        (_, _) if !is_allowed && let Some(pin) = pin.as_ref().filter(|pin| pin.hold != Hold::Released) => {
             step.ports().wake(&cluster_key(&pin.set, hub.name())).await?;
             step.report("held", &format!("Waiting for set {} to write its spec", pin.set));
             Ok(Next::After(HELD_DELAY))
@@ -61,7 +61,7 @@ pub async fn run(helm: &Path, registry: &Registry, acyclic: &Acyclic, step: &Ste
             Ok(Next::Settled)
         }
         (_, Some(State::Other(state))) => run.finish(None, &Outcome::unknown(state)).await,
-        (Some(placement), _) => run.reconcile(placement).await,
+        (Some(placement), _) => run.reconcile(placement, pin.and_then(|pin| pin.withheld).filter(|_| is_allowed)).await,
     }
 }
 
@@ -78,11 +78,12 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    async fn reconcile(&mut self, placement: Placement<'_>) -> Result<Next, Failure> {
+    async fn reconcile(&mut self, placement: Placement<'_>, withheld: Option<Withheld>) -> Result<Next, Failure> {
         let (target, settings) =
             (TargetCluster::connect(self.step, self.hub, placement.cluster).await, self.step.settings());
         let (reader, release) = (target.as_ref().ok().map(|target| &***target), self.memo.release_namespace.as_deref());
         let desired = resolve(self.package, placement, self.hub, reader, settings, release).await;
+        let desired = desired.map(|desired| desired.with(withheld.map(|it| it.values).unwrap_or_default()));
         let mark = |package: &mut Package| {
             if !package.has_finalizer() {
                 package.finalizers_mut().push(FINALIZER.into());
@@ -120,7 +121,7 @@ impl<'a> Run<'a> {
             cluster,
             package,
             desired,
-            helm: Helm::new(self.helm, step, cluster),
+            renderer: Renderer { program: self.helm, step, cluster },
             registry,
             stored_charts: StoredCharts::new(&step.ports().table),
             settings: step.settings(),
@@ -135,8 +136,12 @@ impl<'a> Run<'a> {
                 match decide(package, facts, &progress) {
                     Decision::Stop(outcome) => break actor.conclude(&outcome).await.map(|()| outcome),
                     Decision::Act(action) => {
-                        progress.done.push(std::mem::discriminant(&action));
+                        progress.done.push(action.kind());
                         progress.outcome = Box::pin(actor.act(action)).await?;
+                        // Only a failure can lead on, to a rollback.
+                        if let Some(outcome) = progress.outcome.clone().filter(|outcome| outcome.result().is_ok()) {
+                            break actor.conclude(&outcome).await.map(|()| outcome);
+                        }
                     }
                 }
             }
@@ -171,6 +176,10 @@ impl<'a> Run<'a> {
 
     async fn finish(&mut self, desired: Option<&Desired>, outcome: &Outcome) -> Result<Next, Failure> {
         let saved = self.reporter.save(desired, outcome).await;
+        if saved.is_ok() && *outcome == Outcome::installed() && !self.memo.kept.is_empty() {
+            let detail = format!("the last change kept {}", list(&self.memo.kept));
+            self.reporter.report(Condition::Ready, &State::Installed, &Outcome { detail, ..Outcome::installed() });
+        }
         self.memo.version = self.reporter.package.status.as_ref().map(|status| status.current_version.clone());
         self.step.set_memo(&self.memo)?;
         outcome.result().and_then(|next| Ok(saved.map(|()| next)?))

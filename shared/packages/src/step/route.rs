@@ -60,7 +60,11 @@ fn may_matter(package: &Package) -> bool {
     match package.state() {
         // It lets go of others only once it is uninstalled.
         _ if package.is_deleted() => !package.has_finalizer(),
-        Some(State::Installed) => true,
+        // The step for a new spec writes the status, and that change is routed in its turn.
+        Some(State::Installed) => {
+            let observed = package.status.as_ref().and_then(|status| status.observed_generation);
+            observed.is_none() || observed == package.metadata.generation
+        }
         Some(State::InstallingDependencies) => package.reports_cycle(),
         _ => false,
     }

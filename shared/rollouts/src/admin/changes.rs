@@ -22,7 +22,8 @@ pub(super) async fn describe(draft: &Draft<'_>, before: Option<&Rollout>, blobs:
             None => changes.push(format!("add {name} {new}").trim_end().into()),
             Some(listed) if Some(listed) == draft.content.addons.get(name) => {}
             Some(listed) => changes.push(match versions(&blobs.read(&listed.digest).await?) {
-                old if old == new => format!("change {name}"),
+                // Plain manifests have no version.
+                old if old == new || old.is_empty() || new.is_empty() => format!("change {name}"),
                 old => format!("{name} {old} -> {new}"),
             }),
         }

@@ -20,6 +20,7 @@ mod questions;
 mod removal;
 mod start;
 mod status;
+mod together;
 mod undo;
 
 pub use compare::{Comparison, Likeness};

@@ -8,11 +8,11 @@ use std::{
 use podless_core::{Id, Ports, store::Blobs, util::digest_of};
 use podless_sets::{
     Profile, ROLLOUTS,
-    forecast::{ErrorKind, Forecast, Intent, PlanId, Question},
+    forecast::{Forecast, Intent, PlanId, Question},
 };
 use serde::Serialize;
 
-use super::{Error, freeze::Draft, questions::Running};
+use super::{Error, freeze::Draft, questions::Running, together};
 use crate::{Proposal, policy::Wave, stored::Member};
 
 pub struct PlanOptions<'a> {
@@ -85,7 +85,7 @@ pub async fn plan(
     for (key, forecast) in answers? {
         by_cluster.entry(key.cluster).or_default().insert(key.object.name, forecast);
     }
-    by_cluster.values_mut().for_each(excuse_changing_crds);
+    by_cluster.values_mut().for_each(together::review);
 
     let wave = |wave: &Wave| {
         let clusters = draft.clusters.iter().filter(|(_, placed)| placed.wave.as_ref() == Some(&wave.name));
@@ -142,24 +142,6 @@ async fn questions(
         questions.extend(draft.left_over(name).iter().map(|addon| (id.answerer(name, addon), question.clone())));
     }
     Ok(questions)
-}
-
-/// The API server has judged these objects by a CRD that the rollout replaces first.
-fn excuse_changing_crds(forecasts: &mut BTreeMap<String, Forecast>) {
-    let crds = forecasts
-        .values()
-        .flat_map(|forecast| &forecast.objects)
-        .filter(|it| it.object.kind == "CustomResourceDefinition");
-    let groups: Vec<_> = crds.filter_map(|crd| Some(crd.object.name.split_once('.')?.1.to_owned())).collect();
-    for change in
-        forecasts.values_mut().flat_map(|forecast| &mut forecast.objects).filter(|it| groups.contains(&it.group))
-    {
-        if change.error_kind.take_if(|kind| *kind == ErrorKind::Rejected).is_some()
-            && let Some(error) = change.error.take()
-        {
-            change.not_validated = Some(format!("its CRD changes first, and today's says: {error}"));
-        }
-    }
 }
 
 fn group(by_cluster: BTreeMap<String, BTreeMap<String, Forecast>>) -> Vec<Group> {

@@ -47,6 +47,9 @@ pub struct ClusterStatus {
     pub detail: String,
     /// Add-ons that the set no longer gives it, and that keep running.
     pub left_over: Vec<String>,
+    /// For each add-on, the objects that the rollout kept in place of changing or deleting them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub kept: BTreeMap<String, String>,
     /// Its labels or variables are no longer the ones that the rollout goes by.
     pub differs: bool,
 }
@@ -188,6 +191,10 @@ impl Set {
             state,
             detail,
             left_over: member.iter().flat_map(|member| member.held.addons.keys()).filter(is_dropped).cloned().collect(),
+            kept: member
+                .filter(|it| it.rollout == self.number() && it.state != ClusterState::Updating)
+                .map(|it| it.held.kept.clone())
+                .unwrap_or_default(),
             differs: now.is_some_and(|now| now != frozen),
         }
     }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
-use podless_helm::{patches::Patch, records::ReleaseOwner, values::ValuesReference};
+use podless_helm::{matcher::PatchTarget, patches::Patch, records::ReleaseOwner, values::ValuesReference};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -65,25 +65,28 @@ pub struct PackageSpec {
     /// Edits to what the chart renders, hooks included, in order. They mean what they mean to Kustomize.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Patch>,
+    /// Objects that may be deleted and created again when an immutable field changes. A claim, a volume, a Namespace or a CRD never is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recreate: Vec<PatchTarget>,
     /// Packages that must be ready before each install or upgrade. They are never created for you.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Dependency>,
     /// Whether the Package is ready only once its workloads are.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wait: bool,
-    /// The time for one Helm call, and again for the workloads to become ready, such as `90s` or `10m`.
+    /// The time for each hook, and again for the workloads to become ready, such as `90s` or `10m`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub timeout: String,
     /// Whether the Package is ready only once the chart's `helm test` hooks have passed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub test: bool,
-    /// Whether Helm skips the chart's hooks.
+    /// Whether the chart's hooks are skipped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disable_hooks: bool,
     /// `Skip` leaves the chart's `crds/` folders alone, and `Create` adds only what is missing. The default is `CreateReplace`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crds: Option<CrdPolicy>,
-    /// Whether to take over an existing release of this name in `targetNamespace`.
+    /// Whether to take over an existing release of this name in `targetNamespace`, and objects that no release owns.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopt: bool,
     /// Where the records of the release to adopt are, if not in `targetNamespace`. They are moved there.

@@ -17,12 +17,8 @@ use jiff::Timestamp;
 use podless_aws::eks::{AwsEks, token};
 use podless_core::{
     Ports, Settings,
-    cluster::Connection,
     engine::Engine,
-    ports::{
-        PortError,
-        eks::{Eks, EksCluster, EksEndpoint},
-    },
+    ports::eks::EksCluster,
     store::{Access, Registration},
 };
 use podless_local::StateDir;
@@ -169,32 +165,5 @@ async fn a_warm_engine_picks_up_a_rotated_authority() -> Result<()> {
     assert!(problem().await?.contains("certificate"), "EKS is not asked for every message");
     minutes.store(5, Ordering::Relaxed);
     assert_eq!(problem().await?, "");
-    Ok(())
-}
-
-/// Its tokens are the times that they were signed for.
-struct Stamps;
-
-#[async_trait::async_trait]
-impl Eks for Stamps {
-    async fn describe_cluster(&self, _: &EksCluster) -> Result<EksEndpoint, PortError> {
-        let tokens = Arc::new(|time: Timestamp| Ok(time.to_string()));
-        let plane = bare_plane().await.and_then(authority).map_err(|error| PortError::new("starting", error))?;
-        Ok(EksEndpoint {
-            endpoint: "https://127.0.0.1:1".into(),
-            certificate_authority: BASE64_STANDARD.encode(plane),
-            tokens,
-        })
-    }
-}
-
-#[tokio::test]
-async fn helm_gets_a_token_that_is_newer_than_the_connection() -> Result<()> {
-    let connection =
-        Connection::to_eks(&EksCluster { name: EKS_NAME.into(), ..EksCluster::default() }, &Stamps).await?;
-    let opened = Timestamp::now();
-    let folder = podless_testbed::scratch("helm")?;
-    connection.kubeconfig.lend(&folder, async {}).await?;
-    assert!(std::fs::read_to_string(folder.join("token"))?.parse::<Timestamp>()? >= opened);
     Ok(())
 }

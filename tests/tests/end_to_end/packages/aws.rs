@@ -14,10 +14,11 @@ use podless_testbed::{
     packages::{SYSTEM, Site},
 };
 use reqwest::Method;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-use super::{CLUSTER, Host, flows, fresh_site, helm_in_hook, key, wait_dead, wait_for_record};
+use super::{CLUSTER, Host, flows, freeze_helm, fresh_site, key, slow_chart, wait_dead, wait_for_record};
 
 struct World {
     stack: Stack,
@@ -160,22 +161,21 @@ async fn a_package_deleted_while_no_function_could_run_is_uninstalled_afterwards
 async fn a_function_killed_in_mid_install_recovers_unaided() -> Result<()> {
     let aws = Aws::start("1s").await?;
     let World { stack, plane } = &*aws.world;
-    let site = fresh_site(plane, &[Chart::new("slow", "1.0.0").with_hook("pre-install")]).await?;
+    let site = fresh_site(plane, &[slow_chart("slow")]).await?;
     site.apply("slow", json!({})).await?;
-    let (function, helm) = helm_in_hook(&site, || stack.emulator.daemon.process().children()).await?;
+    let (function, helm) = freeze_helm(|| stack.emulator.daemon.process().children()).await?;
     function.kill()?;
     wait_dead(helm).await?;
-    assert_eq!(site.revisions("slow").await?, ["pending-install"]);
+    assert_eq!(site.releases().await?, [""; 0]);
 
-    // The test plays only the schedule's part and the kubelet's.
+    // The test plays only the schedule's part.
     let installed = || async {
         tokio::time::sleep(Duration::from_secs(1)).await;
         stack.sweep().await?;
-        plane.finish_pods(&site.target).await?;
         (site.status("slow").await?.state == Some(State::Installed)).then_some(()).context("not yet")
     };
     eventually("the Package to recover", installed).await?;
-    assert_eq!(site.revisions("slow").await?, ["failed", "deployed"]);
+    assert_eq!(site.revisions("slow").await?, ["deployed"]);
     Ok(())
 }
 
@@ -183,12 +183,15 @@ async fn a_function_killed_in_mid_install_recovers_unaided() -> Result<()> {
 async fn helm_gets_none_of_the_functions_environment() -> Result<()> {
     let aws = Aws::start("1s").await?;
     let World { stack, plane } = &*aws.world;
-    let site = fresh_site(plane, &[Chart::new("nosy", "1.0.0").with_hook("pre-install")]).await?;
+    let site = fresh_site(plane, &[slow_chart("nosy")]).await?;
     site.apply("nosy", json!({})).await?;
-    let (function, helm) = helm_in_hook(&site, || stack.emulator.daemon.process().children()).await?;
+    let (function, helm) = freeze_helm(|| stack.emulator.daemon.process().children()).await?;
     assert!(function.variables()?.contains(&"AWS_SESSION_TOKEN".into()));
-    assert_eq!(helm.variables()?, ["GOGC", "GOMEMLIMIT", "HELM_PLUGINS", "HOME", "LANG", "TMPDIR"]);
-    plane.finish_pods(&site.target).await?;
+    assert_eq!(
+        helm.variables()?,
+        ["GOGC", "GOMEMLIMIT", "HELM_DRIVER", "HELM_MEMORY_DRIVER_DATA", "HOME", "KUBECACHEDIR", "LANG", "TMPDIR"]
+    );
+    helm.signal(Signal::CONT)?;
     site.wait_installed("nosy").await.map(drop)
 }
 

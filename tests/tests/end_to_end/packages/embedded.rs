@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-use super::{CLUSTER, Host, flows, fresh_site, helm_in_hook, wait_dead, wait_for_record};
+use super::{CLUSTER, Host, flows, freeze_helm, fresh_site, slow_chart, wait_dead, wait_for_record};
 
 pub async fn turn() -> Result<MutexGuard<'static, ControlPlane>> {
     static PLANE: OnceCell<Mutex<ControlPlane>> = OnceCell::const_new();
@@ -77,38 +77,32 @@ async fn fifty_pokes_never_overlap() -> Result<()> {
 #[tokio::test]
 async fn after_kill_9_it_resumes_at_once_and_leaves_no_helm_behind() -> Result<()> {
     let plane = turn().await?;
-    let site = fresh_site(&plane, &[Chart::new("slow", "1.0.0").with_hook("pre-install")]).await?;
+    let site = fresh_site(&plane, &[slow_chart("slow")]).await?;
     let mut podless = start(&plane, "1m").await?;
     site.apply("slow", json!({})).await?;
-    let (_, helm) = helm_in_hook(&site, || vec![podless.daemon.process()]).await?;
+    let (_, helm) = freeze_helm(|| vec![podless.daemon.process()]).await?;
     podless.kill().await?;
     wait_dead(helm).await?;
-    assert_eq!(site.revisions("slow").await?, ["pending-install"]);
+    assert_eq!(site.releases().await?, [""; 0]);
     let lease = podless.ports().await?.table.record(&super::key("slow")).await?.and_then(|record| record.lease_until);
 
     podless.restart().await?;
-    let installed = || async {
-        plane.finish_pods(&site.target).await?;
-        podless.steps("/slow").into_iter().find(|step| step.state == "installed").context("not yet")
-    };
+    let installed =
+        || async { podless.steps("/slow").into_iter().find(|step| step.state == "installed").context("not yet") };
     let step = eventually("the Package to recover", installed).await?;
     assert!(Some(step.started) < lease, "it does not wait for the old lease");
-    assert_eq!(site.revisions("slow").await?, ["failed", "deployed"]);
-    assert_eq!(
-        std::fs::read_dir(podless.state.join("podless.tmp"))?.count(),
-        0,
-        "the killed step's kubeconfig is gone"
-    );
+    assert_eq!(site.revisions("slow").await?, ["deployed"]);
+    assert_eq!(std::fs::read_dir(podless.state.join("podless.tmp"))?.count(), 0, "the killed step's files are gone");
     Ok(())
 }
 
 #[tokio::test]
 async fn sigterm_stops_helm_and_exits_cleanly() -> Result<()> {
     let plane = turn().await?;
-    let site = fresh_site(&plane, &[Chart::new("slow", "1.0.0").with_hook("pre-install")]).await?;
+    let site = fresh_site(&plane, &[slow_chart("slow")]).await?;
     let podless = start(&plane, "1m").await?;
     site.apply("slow", json!({})).await?;
-    let (process, helm) = helm_in_hook(&site, || vec![podless.daemon.process()]).await?;
+    let (process, helm) = freeze_helm(|| vec![podless.daemon.process()]).await?;
     process.signal(Signal::TERM)?;
     wait_dead(process).await?;
     assert!(!helm.is_alive() && !podless.daemon.log().contains("error"), "{}", podless.daemon.log());
@@ -193,18 +187,18 @@ async fn an_unreachable_cluster_shows_as_such_and_holds_up_no_other() -> Result<
 }
 
 #[tokio::test]
-async fn a_hook_that_never_ends_is_stopped_and_blocks_nothing_else() -> Result<()> {
+async fn a_hook_that_never_ends_is_named_and_blocks_nothing_else() -> Result<()> {
     let plane = turn().await?;
     let site =
         fresh_site(&plane, &[Chart::new("stuck", "1.0.0").with_hook("post-install"), Chart::new("free", "1.0.0")])
             .await?;
-    let podless =
-        Embedded::start(CLUSTER, &plane.confined("packages", &[]).await?, &["--set=HELM_TIMEOUT=10s"]).await?;
+    let flags = ["--set=HELM_TIMEOUT=5s", "--concurrency=1"];
+    let _podless = Embedded::start(CLUSTER, &plane.confined("packages", &[]).await?, &flags).await?;
     site.apply("stuck", json!({})).await?;
-    let (_, helm) = helm_in_hook(&site, || vec![podless.daemon.process()]).await?;
+    site.wait_for("stuck", |status| status.detail.contains("hook Job/")).await?;
     site.apply("free", json!({})).await?;
     site.wait_installed("free").await?;
-    let status = site.wait_for("stuck", |status| !status.detail.is_empty()).await?;
-    assert!(status.detail.starts_with("installing helm chart stuck: ") && !helm.is_alive(), "{status:?}");
+    let status = site.wait_for("stuck", |status| status.detail.starts_with("installing helm chart stuck: ")).await?;
+    assert!(status.detail.ends_with("and may still succeed"), "{status:?}");
     Ok(())
 }

@@ -10,6 +10,7 @@ use kube::{
 use podless_core::{Key, ObjectRef, Ports, store::Record};
 use podless_sets::package::Package;
 use podless_testbed::{Chart, ControlPlane, Process, Result, StepLog, eventually, packages::Site};
+use rustix::process::Signal;
 use serde_json::json;
 
 mod aws;
@@ -59,17 +60,22 @@ async fn wait_for_record(host: &impl Host, name: &str, check: impl Fn(&Record) -
     eventually(&format!("the record of {name}"), passes).await
 }
 
-/// Waits until Helm is held up by a hook, and returns the process that started it, and Helm's own.
-async fn helm_in_hook(site: &Site<'_>, parents: impl Fn() -> Vec<Process>) -> Result<(Process, Process)> {
-    let cluster = site.plane.cluster().await?;
+/// A chart that keeps Helm busy for long enough to be caught at it.
+fn slow_chart(name: &str) -> Chart {
+    Chart::new(name, "1.0.0")
+        .file("templates/slow.yaml", "{{ range until 4000 }}{{ range until 4000 }}{{ end }}{{ end }}")
+}
+
+/// Waits until Helm renders a chart, and freezes it there. Returns the process that started it, and Helm's own.
+async fn freeze_helm(parents: impl Fn() -> Vec<Process>) -> Result<(Process, Process)> {
+    let is_rendering = |helm: &Process| helm.variables().is_ok_and(|names| names.contains(&"HELM_DRIVER".into()));
     let found = || async {
-        cluster.list::<k8s_openapi::api::core::v1::Pod>(&site.target).await?.first().context("the hook has no pod")?;
-        parents()
-            .into_iter()
-            .find_map(|parent| Some((parent, parent.child_called("helm")?)))
-            .context("no Helm is running")
+        let mut pairs = parents().into_iter().filter_map(|parent| Some((parent, parent.child_called("helm")?)));
+        pairs.find(|(_, helm)| is_rendering(helm)).context("no Helm is running")
     };
-    eventually("Helm to reach the hook", found).await
+    let (parent, helm) = eventually("Helm to render", found).await?;
+    helm.signal(Signal::STOP)?;
+    Ok((parent, helm))
 }
 
 async fn wait_dead(process: Process) -> Result<()> {

@@ -11,8 +11,10 @@ mod gates;
 mod holding;
 mod import;
 mod latecomers;
+mod manifests;
 mod manual;
 mod plan;
+mod secrecy;
 mod sources;
 mod waves;
 
@@ -31,6 +33,11 @@ fn file(values: &str, more: &str) -> String {
     format!(
         "name: platform\naddons:\n  web:\n    chart: ./charts/web\n    namespace: NAMESPACE\n    values: {values}\n{more}"
     )
+}
+
+/// `kubectl LINE` in the add-ons' namespace on `dev`.
+async fn kubectl(fleet: &Fleet<'_>, line: &str) -> Result<String> {
+    fleet.plane("dev")?.kubectl()?.args(line.split(' ')).args(["-n", &fleet.namespace]).read().await
 }
 
 /// With the lines of [`file`], for a canary and then the rest.

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use podless_testbed::{Chart, Result, Run, Stack, fleet::Fleet};
 use serde_json::{Value, json};
 
-use super::{dev_and_prod, file, turn, web};
+use super::{dev_and_prod, file, kubectl, turn, web};
 
 const KINDS: &str = "configmaps,secrets,services,deployments,serviceaccounts,persistentvolumeclaims";
 const OBJECTS: &str = r#"
@@ -54,10 +54,6 @@ fn shop(version: &str) -> Chart {
     web(version).file("templates/config.yaml", "").file("templates/objects.yaml", OBJECTS)
 }
 
-async fn kubectl(fleet: &Fleet<'_>, line: &str) -> Result<String> {
-    fleet.plane("dev")?.kubectl()?.args(line.split(' ')).args(["-n", &fleet.namespace]).read().await
-}
-
 /// What each object of the namespace holds, by `KIND/NAME`, but for those that Kubernetes itself makes.
 async fn snapshot(fleet: &Fleet<'_>) -> Result<BTreeMap<String, Value>> {
     let listed: Value = serde_json::from_str(&kubectl(fleet, &format!("get {KINDS} -l owner!=helm -o json")).await?)?;
@@ -80,7 +76,10 @@ async fn plan_and_apply(fleet: &Fleet<'_>, file: &str, flags: &str) -> Result<Ve
     let planned: BTreeSet<_> =
         objects.map(|it| format!("{} {}/{}", it["operation"], it["kind"], it["name"]).replace('"', "")).collect();
 
+    let hook = || kubectl(fleet, "get role/hook --ignore-not-found -o=jsonpath={.metadata.uid}");
+    let hook_before = hook().await?;
     fleet.apply(file, flags, 0).await?;
+    assert_eq!(plan.to_string().contains("pre-upgrade Role/hook"), hook().await? != hook_before, "{plan:#}");
     let after = snapshot(fleet).await?;
     let changed = before.keys().chain(after.keys()).filter_map(|name| match (before.get(name), after.get(name)) {
         (None, _) => Some(format!("create {name}")),
@@ -148,13 +147,38 @@ pub async fn objects_secrets_and_an_immutable_field(stack: Option<&Stack>) -> Re
     Ok(fleet)
 }
 
+/// Values that each make an upgrade fail in another way.
+const FAULTS: [&str; 6] = [
+    r#"{"app": "other"}"#,
+    r#"{"port": 99999}"#,
+    r#"{"labels": {"a": true}}"#,
+    r#"{"maps": {"theirs": {}}}"#,
+    r#"{"maps": {"stray, namespace: nowhere": {}}}"#,
+    r#"{"fail": "on purpose"}"#,
+];
+
+async fn fail_alike(fleet: &Fleet<'_>, values: &Value, fault: &str) -> Result<()> {
+    let mut values = values.clone();
+    json_patch::merge(&mut values, &serde_json::from_str(fault)?);
+    let file = file(&values.to_string(), NO_WAIT);
+    fleet.write("addons.yaml", &file)?;
+    kubectl(fleet, "create configmap theirs").await?;
+    fleet.expect("plan -f addons.yaml", 1).await?;
+    fleet.apply(&file, "", 1).await?;
+    kubectl(fleet, "delete configmap theirs").await.map(drop)
+}
+
 #[tokio::test]
 #[ignore = "runs with --full"]
-async fn after_random_edits_a_plan_names_exactly_what_apply_changes() -> Result<()> {
+async fn after_random_edits_a_plan_names_what_apply_changes_and_fails_when_it_does() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     fleet.add("dev", "").await?;
     let (mut random, mut values, mut seen) = (fastrand::Rng::with_seed(20), json!({}), BTreeSet::new());
+    // The hook is of a kind that no snapshot has.
+    let hook = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: hook, annotations: {helm.sh/hook: pre-upgrade}}}";
+    let shop = |version: &str| shop(version).file("templates/hook.yaml", hook);
     fleet.put(&shop("1.0.0"))?;
+    let more = format!("{NO_WAIT}    recreate: [{{kind: Deployment}}]\n");
     for round in 0..20 {
         for _ in 0..random.usize(1..4) {
             let (word, on) = (["one", "two", "three"][random.usize(..3)], random.bool());
@@ -174,11 +198,17 @@ async fn after_random_edits_a_plan_names_exactly_what_apply_changes() -> Result<
                 _ => drop(kubectl(&fleet, &format!("annotate service/web --overwrite theirs={round}")).await?),
             }
         }
-        let changes = plan_and_apply(&fleet, &file(&values.to_string(), NO_WAIT), "").await?;
+        if round % 3 == 2 {
+            fail_alike(&fleet, &values, FAULTS[round / 3 % FAULTS.len()]).await?;
+        }
+        // A new selector is an immutable change, which this file allows.
+        values["app"] = format!("web-{}", round / 7).into();
+        let file = file(&values.to_string(), &more);
+        let changes = plan_and_apply(&fleet, &file, "").await?;
         seen.extend(changes.iter().filter(|_| round > 0).map(|change| change[..6].to_owned()));
     }
     assert_eq!(Vec::from_iter(seen), ["change", "create", "delete"]);
-    plan_and_apply(&fleet, &file("{volume: true}", NO_WAIT), "").await?;
+    plan_and_apply(&fleet, &file("{volume: true}", &more), "").await?;
     assert!(!plan_and_apply(&fleet, "name: platform\naddons: {}\n", "--prune").await?.is_empty());
     Ok(())
 }
@@ -258,7 +288,12 @@ async fn a_plan_fails_for_what_no_dependency_could_mend() -> Result<()> {
         .write("addons.yaml", &file("{}", "    dependsOn: [db]\n  db: {chart: ./charts/db, namespace: NAMESPACE}\n"))?;
     for (path, content, code, said) in [
         // CRDs outlive a test on the shared clusters, so this is a kind that no test defines.
-        ("templates/a.yaml", "{apiVersion: example.com/v1, kind: Absent, metadata: {name: a}}", 0, "its CRD does not"),
+        (
+            "templates/a.yaml",
+            "{apiVersion: example.com/v1, kind: Absent, metadata: {name: a}}",
+            1,
+            "nothing in the set",
+        ),
         ("templates/a.yaml", "{{ fail \"no db\" }}", 0, "before db is installed"),
         ("templates/a.yaml", "{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: a}}", 1, "would refuse"),
         ("templates/a.yaml", "{{ if }}", 1, "would stall"),

@@ -63,7 +63,7 @@ pub async fn a_hook_that_cannot_run_is_named_and_can_be_switched_off(plane: &Con
     bench.expect("web", &State::Installing, "spec.timeout cannot be \"soon\": expected a duration*").await?;
 
     bench.site.apply("web", json!({"timeout": "8s"})).await?;
-    assert!(bench.settle("web").await?.next.is_err());
+    assert!(bench.run("web").await?.next.is_err());
     let hook = "Job/web-hook-1: it has not finished; pod web-hook-1-*: it has not been scheduled on any node";
     bench.expect_report("web", Condition::Stalled, &[hook]).await?;
     assert_eq!(bench.condition("web").await?, "Stalled/HookFailed");

@@ -29,21 +29,14 @@ podless_testbed::on_our_crds!("packages", Played:
     an_interrupted_adoption_is_finished_by_the_next_step,
     the_wrong_release_is_not_adopted,
     an_orphaned_release_stays_and_can_be_adopted_again,
+    patches_are_part_of_a_revision,
+    a_release_is_upgraded_on_adoption_only_if_it_lacks_the_patches,
+    drift_is_repaired_on_request_but_for_what_is_ignored,
     a_failed_upgrade_is_rolled_back_and_retried_on_request,
     an_unhealthy_upgrade_returns_to_the_last_healthy_revision,
     a_hook_that_fails_a_rollback_or_an_uninstall_is_reported,
     a_rollback_by_hand_lasts_until_the_next_step
 );
-
-/// These compare a Deployment just after it was changed. Its controller would annotate it in the middle of the comparison,
-/// which podless takes for drift, so they run on the shared control plane, which has no such controller.
-mod without_a_node {
-    use podless_testbed::{Crds, scenario};
-
-    scenario!(patches_are_part_of_a_revision, "", None, Crds::Ours("packages"));
-    scenario!(a_release_is_upgraded_on_adoption_only_if_it_lacks_the_patches, "", None, Crds::Ours("packages"));
-    scenario!(drift_is_repaired_on_request_but_for_what_is_ignored, "", None, Crds::Ours("packages"));
-}
 
 /// Its pods are not ready until the test makes them so.
 fn unready_deployment() -> String {

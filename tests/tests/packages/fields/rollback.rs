@@ -75,13 +75,13 @@ pub async fn a_hook_that_fails_a_rollback_or_an_uninstall_is_reported(plane: &Co
     bench.install("web", json!({"config": "name: fine"})).await?;
 
     bench.site.apply("web", rolling_back(json!({"config": "name: Not_Valid"}))).await?;
-    bench.settle("web").await?;
+    bench.run("web").await?;
     bench.expect("web", &State::Installing, "upgrading helm chart web: *; then rolling back helm chart web: *").await?;
     assert_eq!(bench.site.revisions("web").await?, ["deployed", "failed", "failed"]);
 
     bench.install("web", json!({"config": "name: mended"})).await?;
     bench.site.delete("web").await?;
-    bench.settle("web").await?;
+    bench.run("web").await?;
     let hook = "Job/pre-delete: it failed; pod pre-delete-*: container hook exited with code 3";
     bench.expect_report("web", Condition::Stalled, &[hook]).await?;
     bench.site.apply("web", json!({"deletionPolicy": "Orphan"})).await?;

@@ -123,3 +123,29 @@ pub async fn crds_can_be_created_and_never_upgraded(plane: &ControlPlane) -> Res
     }
     Ok(())
 }
+
+pub async fn a_crd_that_others_have_marked_is_upgraded_with_its_resource(plane: &ControlPlane) -> Result<()> {
+    let thing = "{apiVersion: marked.example/v1, kind: Thing, metadata: {name: one}, spec: {a: set}}";
+    let chart = |version, fields| {
+        with_crd("web", version, "templates", &crd("marked.example", &[("v1", fields)]))
+            .file("templates/one.yaml", thing)
+    };
+    let bench = Bench::new(plane, &[chart("1.0.0", "a"), chart("2.0.0", "ab")]).await?;
+    bench.succeed("web", json!({})).await?;
+    bench.kubectl(&["label", "crd/things.marked.example", "theirs=true"]).await?;
+    bench.succeed("web", json!({"packageVersion": "2.0.0"})).await?;
+    assert_eq!(bench.fields("marked.example").await?, ["ab", "a"]);
+    Ok(())
+}
+
+pub async fn a_crd_that_has_moved_out_of_the_templates_outlives_the_release(plane: &ControlPlane) -> Result<()> {
+    let chart = |version, folder| with_crd("web", version, folder, &crd("moved-out.example", &[("v1", "a")]));
+    let bench = Bench::new(plane, &[chart("1.0.0", "templates"), chart("2.0.0", "crds")]).await?;
+    bench.succeed("web", json!({})).await?;
+    bench.put_thing("moved-out.example/v1", "a").await?;
+    bench.succeed("web", json!({"packageVersion": "2.0.0", "crds": "Create"})).await?;
+    bench.site.delete("web").await?;
+    bench.settle("web").await?;
+    assert_eq!(bench.fields("moved-out.example").await?, ["a", "a"]);
+    Ok(())
+}

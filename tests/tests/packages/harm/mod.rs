@@ -10,18 +10,22 @@ use crate::{Bench, fits};
 mod crds;
 mod data;
 mod foreign;
+mod hooks;
 mod leaks;
 mod sequences;
 mod stuck;
+mod takeover;
 mod truth;
 mod values;
 
 use crds::*;
 use data::*;
 use foreign::*;
+use hooks::*;
 use leaks::*;
 use sequences::*;
 use stuck::*;
+use takeover::*;
 use truth::*;
 use values::*;
 
@@ -40,6 +44,8 @@ podless_testbed::on_our_crds!("packages":
     a_crd_may_move_into_the_templates,
     crds_are_established_before_their_objects,
     crds_can_be_skipped,
+    a_crd_that_others_have_marked_is_upgraded_with_its_resource,
+    a_crd_that_has_moved_out_of_the_templates_outlives_the_release,
     crds_can_be_created_and_never_upgraded,
     a_namespace_that_exists_is_not_edited,
     of_two_packages_for_one_release_one_is_refused,
@@ -71,6 +77,19 @@ podless_testbed::on_our_crds!("packages":
     a_rollback_by_hand_outlives_the_state,
     a_large_config_gets_a_status,
     objects_stay_where_the_original_controller_put_them,
+    a_hook_of_twenty_minutes_runs_once,
+    a_hook_past_its_timeout_may_still_succeed,
+    a_new_spec_waits_for_a_running_hook,
+    a_hook_with_a_generated_name_runs_once,
+    a_job_expires_only_once_its_outcome_is_known,
+    a_release_that_helm_left_in_a_hook_carries_on,
+    #[ignore = "runs with --full"] a_release_that_helm_3_left_in_a_hook_carries_on,
+    helm_is_told_the_revision_and_can_read_the_cluster,
+    what_kubectl_made_is_taken_over_and_outlives_the_release,
+    what_argo_cd_made_is_taken_over_once_it_lets_go,
+    a_release_is_not_adopted_while_flux_manages_it,
+    an_immutable_field_changes_only_by_recreate,
+    an_operator_goes_after_its_resources,
     #[ignore = "runs with --full"] random_sequences_lose_and_leak_nothing,
 );
 
@@ -79,7 +98,7 @@ const CLAIM: &str = "{{ if .Values.persistence }}
  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 {{ end }}";
 
-/// The API server refuses a port above 65535. Helm gets to a Service after it has applied most other kinds.
+/// The API server refuses a port above 65535. A Service is applied after most other kinds.
 const SERVICE: &str =
     "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: {{ .Values.port | default 80 }} }]}}";
 

@@ -80,7 +80,7 @@ impl Players<'_> {
             let Both { helm, podless } = &mut self.cameras;
             let (helm, podless) = tokio::try_join!(helm.take(&before.helm), podless.take(&before.podless))?;
             let now = Both { helm, podless };
-            let facts = Facts { story, actions, before, now: &now };
+            let facts = Facts { story, actions, before, now: &now, has_more_fields: <_>::default() };
             let mut differences = compare::differences(&facts, &outcomes, &writes)?;
             differences.retain(|difference| !intended::is_intended(difference, &facts));
             if differences.is_empty() {
@@ -88,8 +88,11 @@ impl Players<'_> {
             }
             if start.elapsed() > SETTLING {
                 let shown: Vec<_> = differences.iter().take(20).map(ToString::to_string).collect();
-                let (count, failure) = (differences.len(), &outcomes.podless.failure);
-                bail!("{count} differences, with podless's failure {failure:?}\n{}", shown.join("\n"));
+                let (count, helm, podless) = (differences.len(), &outcomes.helm.failure, &outcomes.podless.failure);
+                bail!(
+                    "{count} differences, with Helm's failure {helm:?} and podless's {podless:?}\n{}",
+                    shown.join("\n")
+                );
             }
             tokio::time::sleep(start.elapsed().max(Duration::from_millis(200))).await;
         }
@@ -102,12 +105,8 @@ impl Players<'_> {
             Action::Apply(apply) if apply.fault == Some(Fault::Immutable) => {
                 let podless = ours.apply(apply).await?;
                 let now = self.cameras.podless.take(&before.podless).await?;
-                if intended::stalled_before_any_write(&before.podless, &now) {
-                    (Outcome { failure: Some("Helm was not run".into()), ..Outcome::default() }, podless)
-                } else {
-                    // Temporary, while Helm does podless's applying and so makes a failed revision.
-                    (reference.await?, podless)
-                }
+                ensure!(intended::stalled_before_any_write(&before.podless, &now), "podless made a revision");
+                (Outcome { failure: Some("Helm was not run".into()), ..Outcome::default() }, podless)
             }
             Action::Apply(apply) => tokio::try_join!(reference, ours.apply(apply))?,
             Action::Uninstall { .. } => tokio::try_join!(reference, ours.uninstall())?,

@@ -25,6 +25,8 @@ pub struct Facts<'a> {
     pub actions: &'a [Action],
     pub before: &'a Both<Snapshot>,
     pub now: &'a Both<Snapshot>,
+    /// Whether podless's copy of each CRD has a field that Helm's lacks. A large one can differ in thousands of places.
+    pub has_more_fields: std::sync::Mutex<std::collections::BTreeMap<String, bool>>,
 }
 
 #[derive(Clone, Debug)]

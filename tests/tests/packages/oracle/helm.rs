@@ -93,8 +93,9 @@ impl<'a> Helm<'a> {
                 self.force(&path, "helm", crd).await?;
             }
             let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
-            let is_served =
-                || async { cluster.served_kinds().await?.versions_of(group, kind).next().context("unserved") };
+            let is_served = || async {
+                podless_helm::object::Discovery::default().find_kind(&cluster, group, kind).await?.context("unserved")
+            };
             eventually(name, is_served).await?;
         }
         Ok(())
@@ -134,7 +135,7 @@ impl<'a> Helm<'a> {
     fn command(&self, arguments: &[&str]) -> Result<std::process::Command> {
         let mut helm = tool("helm")?;
         helm.env("KUBECONFIG", &self.proxy.kubeconfig).env("HELM_NAMESPACE", &self.story.namespace);
-        helm.envs(podless_helm::command::HELM_TUNING).args(arguments);
+        helm.envs(podless_helm::render::HELM_TUNING).args(arguments);
         Ok(helm)
     }
 }

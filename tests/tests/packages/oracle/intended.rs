@@ -21,9 +21,10 @@ const HOLD_DATA: [&str; 4] = ["PersistentVolumeClaim", "PersistentVolume", "Name
 const RECORDS_KEPT: usize = 5;
 
 /// Helm applies `crds/` only on an install, and podless also before each upgrade. So the test applies them for Helm,
-/// unless a lower version of the chart would take a field or a version from the live CRD.
+/// but those of a lower version of the chart only if they add a field or a version, and take none away.
 pub fn crd_is_upgraded(live: &Value, wanted: &Value, goes_back: bool) -> bool {
-    !goes_back || schema_fields(live).is_subset(&schema_fields(wanted))
+    let (live, wanted) = (schema_fields(live), schema_fields(wanted));
+    !goes_back || live.is_subset(&wanted) && live != wanted
 }
 
 /// A first install that failed is retried as an install, so that its install hooks run.
@@ -56,11 +57,13 @@ pub fn is_intended(difference: &Difference, facts: &Facts) -> bool {
                 ObjectCase::data_is_kept_on_upgrade,
                 ObjectCase::a_crd_loses_no_field_by_going_back,
                 ObjectCase::leftovers_of_a_failure_are_deleted,
+                ObjectCase::leftover_data_is_marked_keep,
+                ObjectCase::a_refused_attempt_may_leave_what_is_kept,
+                ObjectCase::an_item_of_a_list_is_kept_if_it_asks,
                 ObjectCase::an_attempt_stops_at_a_refusal,
                 ObjectCase::a_ttl_is_set_after_the_outcome,
                 ObjectCase::an_expired_job_is_not_made_again,
                 ObjectCase::a_key_dropped_from_string_data_is_removed,
-                ObjectCase::temporary_data_is_marked_keep,
             ];
             entries.iter().any(|entry| entry(&case))
         }
@@ -70,9 +73,9 @@ pub fn is_intended(difference: &Difference, facts: &Facts) -> bool {
                 RecordCase::own_marks,
                 RecordCase::times_differ,
                 RecordCase::failures_are_described_differently,
+                RecordCase::a_failed_delete_hook_is_recorded,
                 RecordCase::repeated_failures_are_pruned,
                 RecordCase::five_are_kept,
-                RecordCase::temporary_manifests_are_edited,
             ];
             entries.iter().any(|entry| entry(&case))
         }
@@ -112,31 +115,50 @@ impl ObjectCase<'_> {
     fn a_crd_loses_no_field_by_going_back(&self) -> bool {
         let (before, now) = (&self.facts.before.podless, &self.facts.now.podless);
         let Some(kept) = now.objects.get(self.path).filter(|kept| kept["kind"] == CRD) else { return false };
-        let is_untouched = before.objects.get(self.path).is_some_and(|old| old["spec"] == kept["spec"]);
+        let is_untouched = || before.objects.get(self.path).is_some_and(|old| old["spec"] == kept["spec"]);
         let applies: Vec<_> = self.facts.actions.iter().filter_map(Action::apply).collect();
         let went_back = match applies[..] {
             [.., last] if last.fault.is_some() && last.rolls_back => true,
             // A failed attempt, or an uninstall, may leave alone what an earlier action kept.
-            [.., last] if last.fault.is_some() || now.records.is_empty() => is_untouched,
-            [.., earlier, last] => is_untouched && last.archive < earlier.archive,
+            [.., last] if last.fault.is_some() || now.records.is_empty() => is_untouched(),
+            [.., earlier, last] => is_untouched() && last.archive < earlier.archive,
             _ => false,
         };
-        went_back && !schema_fields(kept).is_subset(&schema_fields(self.object))
+        let mut known = self.facts.has_more_fields.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let has_more = || !schema_fields(kept).is_subset(&schema_fields(self.object));
+        went_back && *known.entry(self.path.into()).or_insert_with(has_more)
     }
 
     /// After a failed attempt Helm loses track of objects, since it prunes against one revision. podless deletes them.
     fn leftovers_of_a_failure_are_deleted(&self) -> bool {
-        let (before, now) = (&self.facts.before.helm, &self.facts.now.helm);
-        // Once the release is uninstalled, anything that its last manifest had would be gone.
-        let newest =
-            now.records.values().chain(before.records.values()).max_by_key(|record| record["version"].as_u64());
-        let is_wanted = || {
-            let wanted = newest.map(|record| objects(text(&record["manifest"])));
-            wanted.is_some_and(|wanted| wanted.map_or(true, |all| all.iter().any(|it| name(it) == name(self.object))))
-        };
         let has_failed = self.facts.actions.iter().any(|action| action.fault().is_some());
-        let is_kept = self.object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
-        self.is_only_in_helms_cluster() && has_failed && is_owned(self.object) && !is_kept && !is_wanted()
+        self.is_only_in_helms_cluster() && has_failed && is_owned(self.object) && !self.is_kept() && !self.is_wanted()
+    }
+
+    /// If such a leftover holds data, podless keeps it too. It marks it, so that real Helm would spare it as well.
+    fn leftover_data_is_marked_keep(&self) -> bool {
+        let is_marked = self.adds_mark(|key| key == "helm.sh/resource-policy");
+        HOLD_DATA.contains(&text(&self.object["kind"])) && is_marked && !self.is_wanted()
+    }
+
+    /// The two may stop at different objects when one is refused, and what the chart asks to keep then stays for good.
+    fn a_refused_attempt_may_leave_what_is_kept(&self) -> bool {
+        let was_refused = self.facts.actions.iter().any(|action| action.fault() == Some(Fault::Refusal));
+        let last = self.facts.actions.iter().filter_map(Action::apply).next_back();
+        let is_final = !self.is_wanted() || last.is_some_and(|last| last.fault == Some(Fault::Refusal));
+        was_refused && self.field.is_empty() && self.is_kept() && is_final
+    }
+
+    /// Helm's uninstall looks for `helm.sh/resource-policy` only on a list itself, and podless on each of its items.
+    fn an_item_of_a_list_is_kept_if_it_asks(&self) -> bool {
+        let manifest = self.facts.before.helm.records.values().last().map_or("", |record| text(&record["manifest"]));
+        let documents = podless_core::util::yaml::manifest_nodes(manifest).unwrap_or_default();
+        let is_listed = |list: Value| items(&list["items"]).any(|item| name(item) == name(self.object));
+        let is_uninstalled = self.facts.now.helm.records.is_empty() && self.difference.helm.is_null();
+        is_uninstalled
+            && self.field.is_empty()
+            && self.is_kept()
+            && documents.into_iter().map(Value::from).any(is_listed)
     }
 
     /// podless stops at the first kind with a refused object, and Helm goes on with some others. Until an attempt or a
@@ -188,9 +210,16 @@ impl ObjectCase<'_> {
         self.object["kind"] == "Secret" && self.difference.podless.is_null() && !has_owner
     }
 
-    /// Temporary, while Helm does podless's applying: podless stops Helm from deleting data with Helm's own annotation.
-    fn temporary_data_is_marked_keep(&self) -> bool {
-        HOLD_DATA.contains(&text(&self.object["kind"])) && self.adds_mark(|key| key == "helm.sh/resource-policy")
+    /// Whether Helm's newest manifest has it. Once the release is uninstalled, its last manifest counts.
+    fn is_wanted(&self) -> bool {
+        let (before, now) = (&self.facts.before.helm, &self.facts.now.helm);
+        let records = now.records.values().chain(before.records.values());
+        let wanted = records.max_by_key(|record| record["version"].as_u64()).map(|it| objects(text(&it["manifest"])));
+        wanted.is_some_and(|wanted| wanted.map_or(true, |all| all.iter().any(|it| name(it) == name(self.object))))
+    }
+
+    fn is_kept(&self) -> bool {
+        self.object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
     }
 
     fn is_only_in_helms_cluster(&self) -> bool {
@@ -255,6 +284,20 @@ impl RecordCase<'_> {
             && !text(&self.difference.podless).is_empty()
     }
 
+    /// Helm saves nothing after a `pre-delete` hook has failed, so its record says for ever that the hook is running.
+    fn a_failed_delete_hook_is_recorded(&self) -> bool {
+        let is_uninstalling =
+            self.facts.now.helm.records.get(&self.revision).is_some_and(|it| it["info"]["status"] == "uninstalling");
+        is_uninstalling
+            && match self.field {
+                ["hooks", _, "last_run", "phase"] => {
+                    self.difference.helm == "Running" && self.difference.podless == "Failed"
+                }
+                ["hooks", _, "last_run", "completed_at"] => self.difference.helm.is_null(),
+                _ => false,
+            }
+    }
+
     /// Of a run of failed revisions and their rollbacks, only the last failure and what follows it are kept.
     fn repeated_failures_are_pruned(&self) -> bool {
         let records = &self.facts.now.helm.records;
@@ -275,17 +318,6 @@ impl RecordCase<'_> {
         let spare = all.iter().filter(|revision| Some(**revision) != before.podless.newest("deployed"));
         self.is_pruned()
             && spare.take(all.len().saturating_sub(RECORDS_KEPT)).any(|revision| *revision == self.revision)
-    }
-
-    /// Temporary, while Helm does podless's applying: podless writes a CRD that it keeps into the manifest.
-    fn temporary_manifests_are_edited(&self) -> bool {
-        let rest = |manifest: &Value| {
-            let all = objects(text(manifest)).ok()?;
-            let rest = all.iter().filter(|object| object["kind"] != CRD).map(ToString::to_string);
-            all.iter().any(|object| object["kind"] == CRD).then(|| rest.collect::<BTreeSet<_>>())
-        };
-        self.field == ["manifest"]
-            && rest(&self.difference.helm).is_some_and(|helm| Some(helm) == rest(&self.difference.podless))
     }
 
     fn is_pruned(&self) -> bool {

@@ -6,6 +6,7 @@
 
 use std::{collections::HashSet, sync::LazyLock};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use podless_core::{ObjectRef, Obstacle};
 use regex::Regex;
 use serde_json::Value;
@@ -17,13 +18,17 @@ mod quotes;
 const HIDDEN: &str = "***";
 /// Shorter values, such as `1`, are hidden only where they stand alone. They are part of too much else.
 const SHORTEST_PART: usize = 4;
-const SECRET_NAMES: [&str; 6] = ["pass", "token", "secret", "credential", "apikey", "privatekey"];
+const SECRET_NAMES: [&str; 7] = ["pass", "pwd", "token", "secret", "credential", "apikey", "privatekey"];
 /// A number after one of these is a line or a limit, and no value.
 const BEFORE_NUMBERS: [&str; 7] = ["line", "to", "than", "between", "and", "least", "most"];
 
 static ERROR_WORDS: LazyLock<HashSet<String>> = LazyLock::new(|| words(include_str!("words.txt")).collect());
 static POSITION: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\.(yaml|yml|tpl|txt)(:\d+){1,2}|\[\d+\]").ok());
+
+/// A password in a URL or in a flag.
+static EMBEDDED: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?i)://[^\s:/@]*:([^\s/@$]{4,})@|(?:password|passwd|token)=([^\s&;$]{4,})").ok());
 
 /// Secret values, in lower case. It has no `Debug`.
 #[derive(Clone, Default)]
@@ -52,22 +57,35 @@ impl Mask {
         let mut mask = Self { public_words: secrets.as_ref().map(|_| HashSet::new()), ..Self::default() };
         mask.secrets = secrets.unwrap_or_default().0;
         mask.secret_words = mask.secrets.iter().flat_map(|secret| words(secret)).collect();
+        mask.add_config(config, true);
+        mask
+    }
+
+    /// Takes in the values whose names say that they are secret. With `is_plain`, the other numbers are public.
+    pub fn add_config(&mut self, config: &Values, is_plain: bool) {
         each_leaf(config, |name, text| {
-            let name = name.to_lowercase().replace(['_', '-'], "");
-            // `existingSecret` and `secretName` only name an object.
-            let is_reference = name.starts_with("existing") || name.ends_with("name");
-            if !is_reference && SECRET_NAMES.iter().any(|part| name.contains(part)) {
-                mask.secrets.push(text.trim().to_lowercase());
-            } else if text.parse::<f64>().is_ok() {
-                mask.public_numbers.insert(text);
+            let embedded = EMBEDDED.iter().flat_map(|pattern| pattern.captures_iter(&text));
+            self.secrets
+                .extend(embedded.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str().to_lowercase())));
+            if is_secret_name(name) {
+                self.secrets.push(text.trim().to_lowercase());
+                // A template may quote it in an error after it has encoded it for a Secret.
+                self.secrets
+                    .extend((text.len() >= SHORTEST_PART).then(|| BASE64_STANDARD.encode(&text).to_lowercase()));
+            } else if is_plain && text.parse::<f64>().is_ok() {
+                self.public_numbers.insert(text);
             }
         });
-        mask
+    }
+
+    pub fn knows_secrets(&self) -> bool {
+        self.secrets.iter().any(|secret| !secret.is_empty())
     }
 
     /// The values with other text in place of each secret one. What a chart makes of those then differs too.
     pub fn scramble(&self, value: &Value) -> Value {
         let is_secret = |text: &str| self.secrets.contains(&text.trim().to_lowercase());
+        let has_secret = |text: &str| is_secret(text) || EMBEDDED.iter().any(|pattern| pattern.is_match(text));
         let shift = |letter: char| match letter {
             'a'..='y' | 'A'..='Y' | '0'..='8' => char::from(letter as u8 + 1),
             'z' | 'Z' => 'a',
@@ -78,7 +96,9 @@ impl Mask {
         match value {
             Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), self.scramble(field))).collect(),
             Value::Array(items) => items.iter().map(|item| self.scramble(item)).collect(),
-            Value::String(text) if is_secret(text) => (text.chars().map(shift).collect::<String>() + "x").into(),
+            Value::String(text) if has_secret(text) && !text.is_empty() => {
+                (text.chars().map(shift).collect::<String>() + "x").into()
+            }
             Value::Number(number) if is_secret(&number.to_string()) => (number.as_i64().unwrap_or_default() ^ 1).into(),
             other => other.clone(),
         }
@@ -162,6 +182,14 @@ impl Mask {
     }
 }
 
+/// Whether the name of a value or a key says that it is secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_lowercase().replace(['_', '-'], "");
+    // `existingSecret` and `secretName` only name an object.
+    let is_reference = name.starts_with("existing") || name.ends_with("name");
+    !is_reference && SECRET_NAMES.iter().any(|part| name.contains(part))
+}
+
 /// Shows `see` each string and number, with the name that it is under.
 fn each_leaf(values: &Values, mut see: impl FnMut(&str, String)) {
     let mut pending: Vec<_> = values.iter().map(|(name, value)| (name.as_str(), value)).collect();
@@ -241,6 +269,14 @@ mod tests {
             mask.message(r#"Red "table, "Red \"table", abcd, db-auth, db-1"#),
             r#"***, "***", ***, db-auth, db-1"#
         );
+    }
+
+    #[test]
+    fn a_password_is_hidden_in_a_url_in_a_flag_and_in_base64() {
+        let config =
+            json!({"dsn": "pg://u:in-url@h/d", "args": ["--password=in-flag", "--token=$(T)"], "pwd": "named"});
+        let mask = Mask::new(None, config.as_object().unwrap());
+        assert_eq!(mask.message("in-url, in-flag, bmFtZWQ=, --token=$(T)"), "***, ***, ***, --token=$(T)");
     }
 
     #[test]

@@ -12,13 +12,17 @@ static QUOTE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 
-/// Puts `hidden` in the place of each. A bare number stays, since it says much and is rarely a secret.
+/// Puts `hidden` in the place of each. A bare number or boolean stays, since it says much and is rarely a secret.
 pub fn hide(mut text: &str, hidden: &str) -> String {
     let mut shown = String::new();
     while let Some(found) = QUOTE.as_ref().and_then(|pattern| pattern.captures(text)) {
         let (before, rest) = text.split_at(found.get(1).map_or_else(|| found.get_match().end(), |start| start.start()));
         let (value, rest) = rest.split_at(if rest.starts_with("@@") { rest.len() } else { length(rest) });
-        shown.extend([before, if value.parse::<i64>().is_ok() || value == r#""""# { value } else { hidden }]);
+        // Server-side apply wraps a value of the wrong type. A number there may be a password that lacks its quotes.
+        let wrapped = value.strip_prefix("value.valueUnstructured{Value:").and_then(|it| it.strip_suffix('}'));
+        let value = wrapped.filter(|it| it.parse::<bool>().is_ok()).unwrap_or(value);
+        let is_bare = value.parse::<i64>().is_ok() || matches!(value, r#""""# | "true" | "false");
+        shown.extend([before, if is_bare { value } else { hidden }]);
         text = rest;
     }
     shown + text
@@ -62,6 +66,7 @@ mod tests {
             (r#"[a: Duplicate value: "x", b: Not found: "y"]"#, "[a: Duplicate value: *, b: Not found: *]"),
             ("port: Invalid value: 99999: must be", "port: Invalid value: 99999: must be"),
             ("expected string, got &value.valueUnstructured{Value:1234}", "expected string, got &*"),
+            ("expected string, got &value.valueUnstructured{Value:true}", "expected string, got &true"),
             ("patch list: [map[name:A value:a b]] differs", "patch list: [*] differs"),
             ("may not change fields @@ -1 +1 @@ - a + b", "may not change fields *"),
             (r#"Invalid value: "never closed: b"#, "Invalid value: *"),

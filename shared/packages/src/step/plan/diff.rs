@@ -126,6 +126,11 @@ pub fn drop_unrelated(before: &mut Value, after: &mut Value, body: &Value) {
             !is_unrelated
         }),
         (Value::Array(old), Value::Array(new)) => {
+            let is_theirs =
+                |item: &&Value| !item["name"].is_null() && twin(body, item, 0).is_null() && old.contains(item);
+            let theirs: Vec<_> = new.iter().filter(is_theirs).cloned().collect();
+            old.retain(|item| !theirs.contains(item));
+            new.retain(|item| !theirs.contains(item));
             for (index, new) in new.iter_mut().enumerate() {
                 let (body, at) = (twin(body, new, index), position(old, new, index));
                 if let Some(old) = at.and_then(|at| old.get_mut(at)).filter(|_| !body.is_null()) {
@@ -142,7 +147,7 @@ fn position(list: &[Value], item: &Value, index: usize) -> Option<usize> {
     if item["name"].is_null() { Some(index) } else { list.iter().position(|other| other["name"] == item["name"]) }
 }
 
-fn twin<'a>(list: &'a Value, item: &Value, index: usize) -> &'a Value {
+pub fn twin<'a>(list: &'a Value, item: &Value, index: usize) -> &'a Value {
     list.as_array().and_then(|list| list.get(position(list, item, index)?)).unwrap_or(&Value::Null)
 }
 

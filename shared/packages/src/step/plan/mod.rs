@@ -7,7 +7,12 @@ use std::path::Path;
 
 use kube::ResourceExt;
 use podless_core::{ClusterError, Condition, Failure, Key, Next, ObjectRef, Step, store::Blobs};
-use podless_helm::{chart::Chart, command::Helm, registry::Registry, values::Mask};
+use podless_helm::{
+    chart::Chart,
+    registry::Registry,
+    render::Renderer,
+    values::{Mask, Values},
+};
 use podless_sets::{
     PACKAGES, ROLLOUTS,
     forecast::{Answer, Forecast, Intent, PlanId, Question},
@@ -18,14 +23,16 @@ use super::set::{MAY_PASS, check_owner, render};
 use crate::{
     error::Error,
     observe::{Cache, Memo, Neighbours, Observer, Purpose},
-    pin::{Pin, StoredCharts},
+    pin::{Pin, StoredCharts, Withheld},
     resolve::resolve,
     status::Outcome,
 };
 
 mod diff;
+mod hooks;
 mod objects;
 mod secrecy;
+mod ties;
 mod walk;
 
 pub async fn run(helm: &Path, registry: &Registry, step: &Step) -> Result<Next, Failure> {
@@ -65,8 +72,12 @@ async fn forecast(
     // A release's records name their Package by its UID, which a new one has yet to get.
     package.metadata.uid.get_or_insert_with(|| "planned".into());
     package.labels_mut().insert(SET_LABEL.into(), question.set.clone());
+    let mut withheld = Values::new();
     if let Some(addon) = &question.addon {
-        package.spec = render(blobs, addon, &question.cluster).await?.spec;
+        let rendered = render(blobs, addon, &question.cluster).await?;
+        // The plan does not know the next rollout's number, and any new one shows that the spec would change.
+        package.spec = Withheld::spec(&rendered, Withheld::of(&rendered, ours.as_ref(), 0).as_ref());
+        withheld = rendered.withheld;
         check_owner(name, &package.spec, ours.as_ref(), theirs.as_ref(), live.as_ref())?;
     } else if ours.is_none() || live.is_none() {
         return Ok(Forecast::default());
@@ -84,7 +95,9 @@ async fn forecast(
     memo.compared_at = Some(step.now());
     let placement = Placement { cluster: cluster.name(), deprecated: false };
     let desired = match question.addon {
-        Some(_) => Some(resolve(&package, placement, cluster, Some(cluster), step.settings(), None).await?),
+        Some(_) => {
+            Some(resolve(&package, placement, cluster, Some(cluster), step.settings(), None).await?.with(withheld))
+        }
         None => None,
     };
     let mut cache = Cache::default();
@@ -94,7 +107,7 @@ async fn forecast(
         cluster,
         package: &package,
         desired: desired.as_ref(),
-        helm: Helm::new(helm, step, cluster),
+        renderer: Renderer { program: helm, step, cluster },
         registry,
         stored_charts: StoredCharts::new(table),
         settings: step.settings(),
@@ -144,7 +157,7 @@ async fn first_absent(
     Ok(None)
 }
 
-/// For a step that would end with this outcome before it gets to Helm.
+/// For a step that would end with this outcome before it changes the release.
 fn conclude(forecast: &mut Forecast, outcome: &Outcome, absent: Option<&str>) {
     use podless_sets::package::Reason::{ReleaseFailed, ValuesNotAvailable};
     let is_trouble = outcome.condition == Condition::Stalled || outcome.result().is_err();
@@ -155,6 +168,8 @@ fn conclude(forecast: &mut Forecast, outcome: &Outcome, absent: Option<&str>) {
         // Its dependency may bring the Secret, or the object, that it lacks.
         Some(needed) => {
             forecast.action = if forecast.from.is_some() { Intent::Upgrade } else { Intent::Install };
+            let ties = forecast.ties.get_or_insert_default();
+            (ties.may_create_namespaces, ties.may_create_crds) = (true, true);
             forecast
                 .notes
                 .push(format!("its objects cannot be shown before {needed} is installed: {}", outcome.detail));

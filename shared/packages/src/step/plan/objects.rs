@@ -1,15 +1,22 @@
-//! What applying each object would do, as the API server tells it in a dry run.
+//! Shows a plan's operations on objects as changes, each with its diff.
 
-use podless_core::ClusterError;
-use podless_helm::manifest::{CRD, Object, ObjectError, all, identity, owner, set_owner};
-use podless_sets::forecast::{ErrorKind, ObjectChange, Operation};
+use podless_core::{
+    ClusterError,
+    cluster::{Reader, Write as Request},
+};
+use podless_helm::{
+    kinds::is_custom_group,
+    manifest::{CRD, ObjectError},
+    object::{Object, all},
+};
+use podless_release::{Action, Keep, ObjectOperation, Refusal, Write, holds_data, refusals};
+use podless_sets::forecast::{ErrorKind, Forecast, Need, ObjectChange, Operation};
 use serde_json::{Map, Value};
 
-use super::{diff, secrecy::Secrecy};
+use super::{diff, secrecy::Secrecy, ties};
 use crate::{
-    decide::Corrections,
     error::Error,
-    observe::{Change, Observer},
+    status::{list, why_refused},
 };
 
 /// The API server's own, and notes that quote the whole object or that podless keeps for itself.
@@ -25,151 +32,152 @@ const NOT_SHOWN: [&str; 9] = [
     "/metadata/annotations/packages.eks.amazonaws.com~1chart",
 ];
 
-/// How the API server says that a field cannot change.
-const IMMUTABLE: [&str; 3] = ["immutable", "updates to statefulset spec", "may not change"];
-/// Kubernetes's own groups that have lost a version, but for those without a dot.
-const BUILT_IN: [&str; 9] = [
-    "admissionregistration.k8s.io",
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "discovery.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
-    "networking.k8s.io",
-    "rbac.authorization.k8s.io",
-    "scheduling.k8s.io",
-    "storage.k8s.io",
-];
-
 pub struct Differ<'a> {
-    observer: &'a Observer<'a>,
-    secrecy: Secrecy,
+    pub cluster: &'a Reader,
+    pub secrecy: Secrecy,
+    pub refusals: &'a [Refusal],
 }
 
-impl<'a> Differ<'a> {
-    pub fn new(observer: &'a Observer<'a>, secrecy: Secrecy) -> Self {
-        Self { observer, secrecy }
-    }
-
-    /// For the files of `crds/`, which no values go into.
-    pub fn plain(observer: &'a Observer<'a>) -> Self {
-        Self::new(observer, Secrecy::default())
-    }
-
-    /// Those of the objects that would be created or changed. Helm marks them as the release's if `is_owned`.
-    pub async fn applied(
-        &self,
-        objects: Vec<Object>,
-        changes: &[Change],
-        plan: &Corrections,
-        is_owned: bool,
-    ) -> Result<Vec<ObjectChange>, Error> {
-        let one = |object: Object| {
-            let earlier =
-                changes.iter().find(|change| change.object.is(&object)).map_or(&[][..], |change| &change.earlier);
-            self.one(object, earlier, plan, is_owned)
-        };
-        Ok(all(objects.into_iter().map(one).collect()).await?.into_iter().flatten().collect())
-    }
-
-    async fn one(
-        &self,
-        mut object: Object,
-        earlier: &[Value],
-        plan: &Corrections,
-        is_owned: bool,
-    ) -> Result<Option<ObjectChange>, ClusterError> {
-        let (history, rendered) = (&self.observer.cache.history, object.body.clone());
-        let release = (history.namespace.as_str(), history.release.as_str());
-        if is_owned {
-            set_owner(&mut object.body, release);
-        }
-        let (live, tried) = futures::join!(object.live(self.observer.cluster), object.dry_run(self.observer.cluster));
-        let live = live?;
-        let mut change = self.change(if live.is_some() { Operation::Change } else { Operation::Create }, &object);
-        // The step patches such an object first, or applies it client-side, and a dry run can do neither.
-        let patch = plan.patches.iter().find(|(patched, _)| patched.is(&object)).map(|(_, patch)| patch);
-        let is_prepared = plan.client_side
-            || patch.is_some_and(|it| it.get("spec").or(it.pointer("/metadata/managedFields")).is_some());
-        let applied = match tried {
-            Ok(applied) => Some(applied),
-            Err(ObjectError::Cluster(error)) if error.is_unreachable() => return Err(error),
-            Err(error) => {
-                let (said, group) = (error.to_string(), change.group.as_str());
-                let (text, is_immutable) =
-                    (self.secrecy.mask.message(&said), IMMUTABLE.iter().any(|it| said.contains(it)));
-                match &error {
-                    // No CRD can bring back a version that Kubernetes has removed.
-                    ObjectError::NotServed(_) if !group.contains('.') || BUILT_IN.contains(&group) => {
-                        change.refuse(ErrorKind::Rejected, said);
-                    }
-                    ObjectError::NotServed(_) => change.not_validated = Some("its CRD does not exist yet".into()),
-                    ObjectError::Cluster(error) if error.code() == Some(404) => {
-                        change.not_validated = Some("its namespace does not exist yet".into());
-                    }
-                    _ if is_prepared && !is_immutable || said.contains("dry run") => {
-                        change.not_validated = Some(text);
-                    }
-                    _ => change.refuse(ErrorKind::Rejected, text),
+impl Differ<'_> {
+    pub async fn list(&self, mut operations: Vec<ObjectOperation>, forecast: &mut Forecast) -> Result<(), Error> {
+        let writes = operations
+            .iter_mut()
+            .filter_map(|it| if let ObjectOperation::Write(write) = it { Some(write) } else { None });
+        all(writes.map(|write| self.try_write(write)).collect()).await?;
+        let mut shown = Vec::new();
+        for operation in operations {
+            match operation {
+                ObjectOperation::Write(write) => {
+                    shown.push(write.object.reference.clone());
+                    let served: Vec<_> = ties::served_by(&write.rendered).collect();
+                    let withdrawn = write.live.iter().flat_map(ties::served_by).filter(|api| !served.contains(api));
+                    forecast.ties.get_or_insert_default().withdraws.extend(withdrawn);
+                    forecast.notes.extend(self.orphans(&write));
+                    forecast.objects.extend(self.written(*write));
                 }
-                None
+                ObjectOperation::Keep(keep) => {
+                    let Keep { object, live, why, mark } = *keep;
+                    forecast.kept.push(list(&[self.secrecy.mask.obstacle(&object.reference, why)]));
+                    forecast.objects.extend(mark.map(|(_, patch)| self.patched(&object, &live, &patch)));
+                }
+                ObjectOperation::Delete(object, live) => {
+                    let change = self.change(Operation::Delete, &object);
+                    forecast
+                        .notes
+                        .extend(holds_data(&live).then(|| format!("deleting {} destroys its data", change.object)));
+                    forecast.objects.push(change);
+                }
+                ObjectOperation::AwaitCrds { .. } | ObjectOperation::Deleting(_) | ObjectOperation::AwaitDeletion => {}
             }
-        };
-        let Some(live) = live else {
-            change.diff = diff::created(&self.secrecy.hide_new(&rendered));
-            return Ok(Some(change));
-        };
-        if is_owned && earlier.is_empty() && patch.is_none() && owner(&live) != Some(release) {
-            change.refuse(
-                ErrorKind::NotOwned,
-                "it exists, and is not this release's, so Helm would refuse to touch it".into(),
-            );
         }
-        let is_emulated = applied.is_none() || plan.client_side || patch.is_some();
+        for refusal in self.refusals.iter().filter(|refusal| refusal.object().is_none_or(|it| !shown.contains(it))) {
+            let mask = &self.secrecy.mask;
+            let why = why_refused(refusal, mask);
+            forecast.errors.push(refusal.object().map_or(why.clone(), |object| list(&[mask.obstacle(object, why)])));
+        }
+        Ok(())
+    }
+
+    /// The objects of `crds/` have had no dry run, since no decision hangs on one.
+    async fn try_write(&self, write: &mut Write) -> Result<(), ClusterError> {
+        if write.verdict.is_none() && write.object.is_served() && write.action != Action::Recreate {
+            write.verdict = match write.object.dry_run(self.cluster, Request::Apply(&write.object.body)).await {
+                Err(ObjectError::Cluster(error)) if error.is_unreachable() => return Err(error),
+                Err(ObjectError::Cluster(error)) => Some(Err(error)),
+                other => other.ok().map(Ok),
+            };
+        }
+        Ok(())
+    }
+
+    fn written(&self, write: Write) -> Option<ObjectChange> {
+        let Write { action, object, rendered, live, earlier, note, preparation, verdict, .. } = write;
+        let mut change = self.change(if live.is_some() { Operation::Change } else { Operation::Create }, &object);
+        let (mask, refusal) =
+            (&self.secrecy.mask, self.refusals.iter().find(|it| it.object() == Some(&object.reference)));
+        match (refusal, &verdict) {
+            // No CRD can bring back a version that Kubernetes has removed.
+            (Some(Refusal::NotServed { .. }) | None, _) if !object.is_served() && is_custom_group(&change.group) => {
+                change.not_validated = Some("its CRD does not exist yet".into());
+                change.lacks = refusal.map(|_| Need::Kind(ties::api_of(&rendered)));
+            }
+            (Some(refusal @ (Refusal::NotServed { .. } | Refusal::Immutable { .. })), _) => {
+                change.refuse(ErrorKind::Rejected, why_refused(refusal, mask));
+            }
+            (Some(refusal @ (Refusal::OtherRelease { .. } | Refusal::Unowned(_) | Refusal::Managed { .. })), _) => {
+                change.refuse(ErrorKind::NotOwned, why_refused(refusal, mask));
+            }
+            (Some(refusal), _) => change.refuse(ErrorKind::Unsafe, why_refused(refusal, mask)),
+            (None, Some(Err(error))) if error.code() == Some(404) => {
+                change.not_validated = Some("its namespace does not exist yet".into());
+                change.lacks = Some(Need::Namespace(object.reference.namespace.clone()));
+            }
+            (None, Some(Err(error))) if refusals::forbids_dry_runs(error) => {
+                change.not_validated = Some(mask.message(&error.to_string()));
+            }
+            (None, Some(Err(error)))
+                if refusals::is_immutable(error) && action != Action::Create && object.reference.kind != CRD =>
+            {
+                change.not_validated =
+                    Some(format!("unless a hook deletes it first: {}", mask.message(&error.to_string())));
+            }
+            (None, Some(Err(error))) => change.refuse(ErrorKind::Rejected, mask.message(&error.to_string())),
+            (None, _) => {}
+        }
+        change.recreated = action == Action::Recreate;
+        let Some(live) = live else {
+            change.diff = diff::created(&self.secrecy.hide_new(with_data(&rendered)));
+            return Some(change);
+        };
+        let applied = verdict.and_then(Result::ok).filter(|_| action != Action::Recreate);
+        let is_emulated = applied.is_none() || preparation.is_some();
         let mut after = applied.unwrap_or_else(|| diff::overlaid(&live, &with_data(&object.body)));
         for before in earlier.iter().filter(|_| is_emulated) {
             diff::drop_removed(&mut after, &with_data(before), &with_data(&object.body));
         }
+        if let Some(note) = &note {
+            json_patch::merge(&mut after, note);
+        }
+        let is_in_crds =
+            rendered["kind"] == CRD && rendered["metadata"]["annotations"]["helm.sh/resource-policy"].is_null();
         let [mut before, mut after] = [live, after].map(|mut body| {
-            for path in NOT_SHOWN.into_iter().chain(
-                (!is_owned && object.reference.kind == CRD).then_some("/metadata/annotations/helm.sh~1resource-policy"),
-            ) {
+            for path in
+                NOT_SHOWN.into_iter().chain(is_in_crds.then_some("/metadata/annotations/helm.sh~1resource-policy"))
+            {
                 diff::remove(&mut body, path);
             }
             body
         });
-        if before == after && change.error.is_none() {
-            return Ok(None);
+        if before == after && change.error.is_none() && action != Action::Recreate {
+            return None;
         }
         diff::drop_unrelated(&mut before, &mut after, &with_data(&rendered));
-        self.secrecy.hide(&mut before, &mut after, &rendered);
+        self.secrecy.hide(&mut before, &mut after, &object.body, &earlier);
         change.diff = diff::changed(&before, &after);
-        Ok(Some(change))
+        Some(change)
+    }
+
+    /// A `StatefulSet` that is recreated leaves its pods to its replacement, which may not select them.
+    fn orphans(&self, Write { action, object, live, .. }: &Write) -> Option<String> {
+        let is_lost = live.as_ref()?["spec"]["selector"] != object.body["spec"]["selector"];
+        (*action == Action::Recreate && object.reference.kind == "StatefulSet" && is_lost).then(|| {
+            let name = self.change(Operation::Change, object).object;
+            format!("{name} gets a new selector, so its old pods will block the new ones until you delete them")
+        })
     }
 
     /// For an object that is kept, and so gets a mark.
-    pub fn patched(&self, object: &Object, live: &Value, patch: &Value) -> ObjectChange {
+    fn patched(&self, object: &Object, live: &Value, patch: &Value) -> ObjectChange {
         let (mut before, mut after) = (live.clone(), live.clone());
         json_patch::merge(&mut after, patch);
         diff::drop_unrelated(&mut before, &mut after, &Value::Null);
         ObjectChange { diff: diff::changed(&before, &after), ..self.change(Operation::Change, object) }
     }
 
-    pub fn deleted(&self, object: &Object) -> ObjectChange {
-        self.change(Operation::Delete, object)
-    }
-
     fn change(&self, operation: Operation, object: &Object) -> ObjectChange {
         let (group, object) =
-            (identity(&object.body, "")[0].into(), self.secrecy.mask.obstacle(&object.reference, String::new()).object);
-        ObjectChange {
-            operation,
-            group,
-            object,
-            diff: String::new(),
-            error: None,
-            error_kind: None,
-            not_validated: None,
-        }
+            (object.group().into(), self.secrecy.mask.obstacle(&object.reference, String::new()).object);
+        ObjectChange { operation, group, object, ..ObjectChange::default() }
     }
 }
 

@@ -1,105 +1,241 @@
-//! Keeps secret and generated values out of a plan.
+//! Keeps secret and generated values out of a plan, and the live values that podless did not write.
 //!
 //! A template can encode, cut or hash a value, so searching for it is not enough. The chart is rendered once more with
-//! other secrets and with `lookup` finding nothing, and only what comes out the same may be shown.
+//! other secrets and with no Secret to look up, and only what comes out the same may be shown.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_helm::{
-    manifest::identity,
-    values::{Mask, to_file},
+    manifest::{CRD, identity},
+    records::{Content, Revision},
+    render::{Lookups, View},
+    values::{Mask, Values, is_secret_name},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{
-    error::Error,
-    observe::{Observer, Rendering},
-};
+use super::diff::twin;
+use crate::{error::Error, observe::Observer};
 
 const HIDDEN: &str = "(hidden)";
 const HIDDEN_CHANGED: &str = "(hidden, changed)";
+/// What the API server most often fills in by itself.
+const DEFAULTS: [&str; 12] = [
+    "TCP",
+    "HTTP",
+    "Always",
+    "IfNotPresent",
+    "File",
+    "/dev/termination-log",
+    "ClusterIP",
+    "RollingUpdate",
+    "25%",
+    "v1",
+    "1",
+    "420",
+];
+/// A chart puts no secret into these, so their old values are public wherever their new ones are.
+const VERSION_FIELDS: [&str; 3] = ["image", "helm.sh/chart", "app.kubernetes.io/version"];
 
 #[derive(Default)]
 pub struct Secrecy {
     pub mask: Mask,
-    /// The only values that may be shown; `None` if the release has nothing from Secrets.
-    public: Option<BTreeSet<String>>,
-    /// The objects and paths that came out differently. They are hidden even if the chart has the same words.
-    secret: BTreeSet<([String; 2], String)>,
     /// For each object, by kind and name: the paths at which two renderings differ.
     generated: BTreeMap<[String; 2], BTreeSet<String>>,
+    /// `None` if the release has no secret values, and had none.
+    proof: Option<Proof>,
+}
+
+/// What is known not to depend on a secret.
+#[derive(Default)]
+struct Proof {
+    /// The values that came out the same with other secrets.
+    public: BTreeSet<String>,
+    /// The objects and paths that came out differently. They are hidden even if the chart has the same words.
+    secret: BTreeSet<([String; 2], String)>,
+    /// It knows the old secrets too, and lets through only words that the chart or the plain values have.
+    words: Mask,
+    /// Secrets came only from `lookup`, before and now. So a field that does not depend on one did not before.
+    is_lookup_only: bool,
 }
 
 impl Secrecy {
-    /// `from` is the version of the chart that is installed.
-    pub async fn find(observer: &Observer<'_>, rendering: &Rendering, from: Option<&str>) -> Result<Self, Error> {
-        let mut secrecy = Self { mask: observer.mask(), ..Self::default() };
-        let Some((chart, desired)) = observer.cache.chart.as_ref().zip(observer.desired) else { return Ok(secrecy) };
+    /// For objects that no template has made, or whose bodies are not shown.
+    pub fn of(observer: &Observer<'_>) -> Self {
+        Self { mask: observer.mask(), ..Self::default() }
+    }
+
+    /// `crds` are those of the chart's `crds/`, and `from` is the version of the chart that is installed.
+    pub async fn find(
+        observer: &mut Observer<'_>,
+        content: &Content,
+        crds: &[Value],
+        from: Option<&str>,
+    ) -> Result<Self, Error> {
+        let Some(desired) = observer.desired else { return Ok(Self::of(observer)) };
+        let (chart, objects) = (observer.chart(desired).await?, observer.all_objects(content)?);
+        let mut secrecy = Self::of(observer);
         if chart.may_generate() {
-            let again = observer.render_again(chart, &rendering.values, true).await?;
-            each_leaf_of(&rendering.objects, &again, |body, path, _, is_same| {
+            let again = observer.render(&chart, &content.config, View { lookups: Lookups::Live, crds }).await?;
+            each_leaf_of(&objects, &observer.all_objects(&again)?, |body, path, _, is_same| {
                 secrecy.generated.entry(name_of(body)).or_default().extend((!is_same).then(|| path.into()));
             });
         }
-        if observer.has_secrets() || observer.had_secrets() {
-            let scrambled = to_file(&secrecy.mask.scramble(&desired.config()?.as_given().clone().into()));
-            // A chart may refuse the other values. Then nothing is known to be public.
-            let other = observer.render_again(chart, &scrambled, false).await.unwrap_or_default();
-            let public = secrecy.public.insert(BTreeSet::new());
-            each_leaf_of(&rendering.objects, &other, |body, path, value, is_same| {
-                // Labels name the chart's version, and the old one is no secret either.
-                let (new, version) = (value.to_string(), &desired.source.version);
-                public.extend([new.replace(version, from.unwrap_or(version)), new].into_iter().filter(|_| is_same));
-                secrecy.secret.extend((!is_same && !other.is_empty()).then(|| (name_of(body), path.into())));
-            });
+        let mut old_values = Vec::new();
+        for revision in observer.cache.history.recent() {
+            old_values.push(revision.content(observer.cluster).await?.config.clone());
         }
+        let words = observer.strict_mask(&old_values);
+        if !words.knows_secrets()
+            && !observer.has_secrets()
+            && !observer.had_secrets()
+            && !observer.cache.has_read_secret
+        {
+            return Ok(secrecy);
+        }
+        let scrambled = secrecy.mask.scramble(&content.config.clone().into());
+        let scrambled: Values = scrambled.as_object().cloned().unwrap_or_default();
+        let other = if scrambled == content.config && !observer.cache.has_read_secret && !chart.looks_up_secrets() {
+            objects.clone()
+        } else {
+            // A chart may refuse the other values. Then only its own words are known to be public.
+            let other = observer.render(&chart, &scrambled, View { lookups: Lookups::NoSecrets, crds }).await;
+            other.and_then(|other| observer.all_objects(&other)).unwrap_or_default()
+        };
+        let is_settled = observer.cache.history.newest().is_some_and(Revision::is_deployed);
+        let is_lookup_only =
+            is_settled && chart.looks_up_secrets() && !words.knows_secrets() && !observer.took_secrets();
+        let proof = secrecy.proof.insert(Proof { words, is_lookup_only, ..Proof::default() });
+        each_leaf_of(&objects, &other, |body, path, value, is_same| {
+            // Labels name the chart's version, and the old one is no secret either.
+            let (new, version) = (text_of(value), &desired.source.version);
+            proof.public.extend([new.replace(version, from.unwrap_or(version)), new].into_iter().filter(|_| is_same));
+            proof.secret.extend((!is_same && !other.is_empty()).then(|| (name_of(body), path.into())));
+        });
         Ok(secrecy)
     }
 
     /// For an object that is to be created.
-    pub fn hide_new(&self, rendered: &Value) -> Value {
-        let mut shown = rendered.clone();
-        self.hide_in(&mut shown, None, rendered, "(generated)");
-        shown
+    pub fn hide_new(&self, mut body: Value) -> Value {
+        let name = name_of(&body);
+        outline_secret(&mut body, &name);
+        self.hide_in(&mut body, None, &name, &BTreeSet::new());
+        body
     }
 
-    pub fn hide(&self, before: &mut Value, after: &mut Value, rendered: &Value) {
-        self.hide_in(after, Some(before), rendered, "(generated anew)");
-        self.hide_in(before, None, rendered, "(generated)");
-        // The mask knows only the new passwords.
-        each_leaf(before, "", &mut |path, old| {
-            if after.pointer(path).is_some_and(|new| new == HIDDEN_CHANGED) {
-                *old = HIDDEN.into();
-            }
+    /// `sent` is what would be applied, and `earlier` is what earlier revisions applied.
+    pub fn hide(&self, before: &mut Value, after: &mut Value, sent: &Value, earlier: &[Value]) {
+        let (name, mut written) = (name_of(sent), BTreeSet::from(DEFAULTS.map(String::from)));
+        outline_secret(before, &name);
+        outline_secret(after, &name);
+        for body in earlier.iter().chain([sent]) {
+            each_leaf(&mut body.clone(), "", &mut |_, value| written.extend([text_of(value)]));
+        }
+        let mut foreign = BTreeSet::new();
+        each_leaf(before, "", &mut |path, value| {
+            // No record says what an earlier `crds/` held, and a schema is there for everyone to read.
+            let is_plain = value.is_boolean() || name[0] == CRD && path.starts_with("/spec/versions/");
+            foreign.extend(Some(text_of(value)).filter(|text| !is_plain && !written.contains(text)));
         });
+        self.hide_in(after, Some(before), &name, &foreign);
+        self.hide_old(before, after, ("", ""), &name, &foreign);
     }
 
-    /// A hidden value that differs from the one in `before` says so.
-    fn hide_in(&self, shown: &mut Value, before: Option<&Value>, rendered: &Value, if_generated: &str) {
-        let (generated, is_secret) = (self.generated.get(&name_of(rendered)), rendered["kind"] == "Secret");
+    /// For new values. One that is hidden and differs from the one in `before` says so.
+    fn hide_in(&self, shown: &mut Value, before: Option<&Value>, name: &[String; 2], foreign: &BTreeSet<String>) {
         each_leaf(shown, "", &mut |path, value| {
-            let is_data = is_secret && (path.starts_with("/data/") || path.starts_with("/stringData/"));
             let is_changed = before.is_some_and(|before| before.pointer(path).is_some_and(|old| old != value));
-            let is_private = !self.is_public(value) || self.secret.contains(&(name_of(rendered), path.into()));
-            if generated.is_some_and(|paths| {
-                paths.contains(path) || paths.contains(&path.replacen("/data/", "/stringData/", 1))
-            }) {
-                *value = if is_changed || before.is_none() { if_generated } else { "(generated)" }.into();
-            } else if is_data || is_private && !["/apiVersion", "/kind"].contains(&path) {
+            if self.is_generated(name, path) {
+                *value = if is_changed { "(generated anew)" } else { "(generated)" }.into();
+            } else if self.is_secret(name, path, value, foreign) || !self.is_proven(value) {
                 *value = if is_changed { HIDDEN_CHANGED } else { HIDDEN }.into();
             }
         });
     }
 
-    fn is_public(&self, value: &Value) -> bool {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let is_plain = |public: &BTreeSet<String>| {
-            public.contains(&value.to_string()) || value.is_string() && self.mask.message(&text) == text
-        };
+    /// `new` is the same field afterwards, as it is shown. `field` is the last name in `path`.
+    fn hide_old(
+        &self,
+        old: &mut Value,
+        new: &Value,
+        (path, field): (&str, &str),
+        name: &[String; 2],
+        foreign: &BTreeSet<String>,
+    ) {
+        match old {
+            Value::Object(fields) => {
+                for (field, old) in fields {
+                    self.hide_old(old, &new[field], (&join(path, field), field), name, foreign);
+                }
+            }
+            Value::Array(items) => {
+                for (index, old) in items.iter_mut().enumerate() {
+                    // Only a name says that two items are the same one.
+                    let new = if old["name"].is_null() { &Value::Null } else { twin(new, old, index) };
+                    self.hide_old(old, new, (&format!("{path}/{index}"), field), name, foreign);
+                }
+            }
+            _ if self.is_generated(name, path) => *old = "(generated)".into(),
+            _ => {
+                let is_new_shown = !new.is_null() && ![HIDDEN, HIDDEN_CHANGED].map(Value::from).contains(new);
+                let is_lookup_only = self.proof.as_ref().is_some_and(|proof| proof.is_lookup_only);
+                let is_as_public = is_new_shown && (is_lookup_only || VERSION_FIELDS.contains(&field));
+                if new == HIDDEN_CHANGED
+                    || self.is_secret(name, path, old, foreign)
+                    || !is_as_public && !self.is_proven(old)
+                {
+                    *old = HIDDEN.into();
+                }
+            }
+        }
+    }
+
+    fn is_generated(&self, name: &[String; 2], path: &str) -> bool {
+        let paths = self.generated.get(name);
+        paths.is_some_and(|paths| paths.contains(path) || paths.contains(&path.replacen("/data/", "/stringData/", 1)))
+    }
+
+    /// Whether something speaks against showing it.
+    fn is_secret(&self, name: &[String; 2], path: &str, value: &Value, foreign: &BTreeSet<String>) -> bool {
+        let key = path.strip_prefix("/data/");
+        if is_secret_kind(name) || name[0] == "ConfigMap" && key.is_some_and(is_secret_name) {
+            return key.is_some();
+        }
+        let (text, mask) = (text_of(value), self.proof.as_ref().map_or(&self.mask, |proof| &proof.words));
+        let is_derived = self.proof.as_ref().is_some_and(|proof| proof.secret.contains(&(name.clone(), path.into())));
+        !["/apiVersion", "/kind"].contains(&path) && (is_derived || foreign.contains(&text) || mask.name(&text) != text)
+    }
+
+    /// Whether it is known to come from no secret.
+    fn is_proven(&self, value: &Value) -> bool {
+        let (Some(proof), text) = (&self.proof, text_of(value)) else { return true };
         value.is_null()
             || value.is_boolean()
-            || self.mask.name(&text) == text && self.public.as_ref().is_none_or(is_plain)
+            || DEFAULTS.contains(&&*text)
+            || proof.public.contains(&text)
+            || proof.words.message(&text) == text
     }
+}
+
+/// Leaves only a Secret's type and keys. A value could be anywhere else in it, such as under a mistyped field.
+fn outline_secret(body: &mut Value, name: &[String; 2]) {
+    if is_secret_kind(name) {
+        let fields =
+            [("type", body["type"].as_str().map(Value::from)), ("data", body["data"].as_object().map(|it| json!(it)))];
+        *body = fields.into_iter().filter_map(|(field, value)| Some((field, value?))).collect();
+    }
+}
+
+/// A mistyped kind is refused, but the plan still shows the object.
+fn is_secret_kind([kind, _]: &[String; 2]) -> bool {
+    kind.trim_end_matches('s').eq_ignore_ascii_case("Secret")
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn join(path: &str, field: &str) -> String {
+    format!("{path}/{}", field.replace('~', "~0").replace('/', "~1"))
 }
 
 fn name_of(body: &Value) -> [String; 2] {
@@ -121,7 +257,7 @@ fn each_leaf(value: &mut Value, path: &str, see: &mut impl FnMut(&str, &mut Valu
     match value {
         Value::Object(fields) => {
             for (name, field) in fields {
-                each_leaf(field, &format!("{path}/{}", name.replace('~', "~0").replace('/', "~1")), see);
+                each_leaf(field, &join(path, name), see);
             }
         }
         Value::Array(items) => {

@@ -1,24 +1,21 @@
 //! Follows a step's decisions without acting on them.
 
 use jiff::Timestamp;
-use podless_core::Obstacle;
-use podless_helm::{
-    manifest::{self, hook_events, identity, is_kept, text},
-    records::STATUS_LABEL,
-};
+use podless_core::ObjectRef;
+use podless_helm::records::{STATUS_LABEL, Status};
+use podless_release::{Attempt, ObjectOperation, Operation, Refusal, Verb};
 use podless_sets::{
-    forecast::{Forecast, Intent},
+    forecast::{Forecast, Intent, Need},
     package::DeletionPolicy,
 };
 use serde_json::Value;
 
-use super::{objects::Differ, secrecy::Secrecy};
+use super::{hooks, objects::Differ, secrecy::Secrecy, ties};
 use crate::{
-    act::replaced,
-    decide::{Action, Corrections, Decision, Progress, decide},
+    decide::{Action, Decision, Progress, decide},
     error::Error,
-    observe::{Adoption, Change, Dependencies, Observer, Operation, Purpose, RecordEdit, holds_data},
-    status::{Outcome, list},
+    observe::{Adoption, Dependencies, Observer, Planned, RecordEdit},
+    status::Outcome,
 };
 
 pub struct Walk<'a> {
@@ -27,7 +24,7 @@ pub struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Returns the outcome if the step would end before a Helm call.
+    /// Returns the outcome if the step would end before it changes the release.
     pub async fn walk(&mut self, now: Timestamp, requested: bool) -> Result<Option<Outcome>, Error> {
         let (package, mut progress) = (self.observer.package, Progress { requested, ..Progress::default() });
         if self.observer.desired.is_none() && package.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
@@ -41,36 +38,24 @@ impl Walk<'_> {
             let mut observed = observed?;
             // The rollout sees to the dependencies first.
             observed.dependencies = Dependencies::default();
-            let changes = observed.preview.changes.clone();
             let action = match decide(package, observed, &progress) {
                 Decision::Stop(outcome) => return Ok(Some(outcome)),
                 Decision::Act(action) => action,
             };
-            progress.done.push(std::mem::discriminant(&action));
+            progress.done.push(action.kind());
             match action {
                 Action::Begin | Action::AwaitDependencies(..) => {}
                 Action::Adopt(adoption) => self.assume_adopted(&adoption),
-                Action::MarkFailed => self.assume_failed(),
-                Action::RecordNamespaces(edits) | Action::RecordVersions(edits) => self.assume_edited(edits).await?,
-                Action::ApplyCrds(crds, kept) => {
-                    let objects = crds.into_iter().map(|crd| crd.object).collect();
-                    self.keep(&kept);
-                    let differ = Differ::plain(&self.observer);
-                    self.forecast.objects.extend(differ.applied(objects, &[], &Corrections::default(), false).await?);
+                Action::Abandon(attempt) => self.assume_abandoned(&attempt),
+                Action::RecordNamespaces(edits) => self.assume_edited(edits),
+                Action::ApplyCrds(operations) => self.list_objects(Secrecy::of(&self.observer), operations).await?,
+                Action::Run(_, Some(cause)) => return Ok(Some(cause)),
+                Action::Run(planned, None) => return Box::pin(self.list(*planned)).await.map(|()| None),
+                Action::Remove(operations) => {
+                    self.forecast.action = Intent::Uninstall;
+                    return self.list_objects(Secrecy::of(&self.observer), operations).await.map(|()| None);
                 }
-                Action::Install(plan) => return self.helm_call(Intent::Install, &plan, &changes).await.map(|()| None),
-                Action::Upgrade(plan) => return self.helm_call(Intent::Upgrade, &plan, &changes).await.map(|()| None),
-                Action::Uninstall(plan) => {
-                    return self.helm_call(Intent::Uninstall, &plan, &changes).await.map(|()| None);
-                }
-                Action::RollBack(_, _, cause) => return Ok(Some(cause)),
-                Action::Test => {
-                    self.forecast.hooks.push("the chart's tests".into());
-                    return Ok(None);
-                }
-                Action::Confirm | Action::RepairDrift(_) | Action::DeleteObjects(_) | Action::DeleteRecords => {
-                    return Ok(None);
-                }
+                Action::Confirm | Action::RepairDrift(_) => return Ok(None),
             }
         }
     }
@@ -79,7 +64,10 @@ impl Walk<'_> {
         let history = &self.observer.cache.history;
         if let Some(base) = history.base().filter(|_| !history.needs_install() && self.forecast.from.is_none()).cloned()
         {
-            self.forecast.from = Some(self.observer.content(&base).await?.chart.metadata.version.clone());
+            let content = base.content(self.observer.cluster).await?;
+            self.forecast.from = Some(content.chart().version);
+            // A manifest that cannot be read is reported where the step would need it.
+            ties::add_uses(self.forecast.ties.get_or_insert_default(), content.objects().unwrap_or_default());
         }
         Ok(())
     }
@@ -89,108 +77,85 @@ impl Walk<'_> {
         for revision in &mut stored.revisions {
             revision.assume_labels(adoption.labels(self.observer.package, revision));
         }
-        let namespace = adoption.namespace.clone().unwrap_or_default();
-        if std::mem::replace(&mut stored.namespace, namespace) != stored.namespace {
-            self.observer.cache.purpose = Purpose::PlanAhead;
-        }
+        stored.namespace = adoption.namespace.clone().unwrap_or_default();
         self.observer.assume_located(stored);
         self.forecast.action = Intent::Adopt;
     }
 
-    fn assume_failed(&mut self) {
-        self.observer.cache.purpose = Purpose::PlanAhead;
-        if let Some(newest) = self.observer.cache.history.revisions.last_mut() {
-            newest.assume_labels([(STATUS_LABEL.into(), "failed".into())].into());
-        }
-    }
-
-    async fn assume_edited(&mut self, edits: Vec<RecordEdit>) -> Result<(), Error> {
-        let cache = &mut self.observer.cache;
-        cache.purpose = Purpose::PlanAhead;
-        for RecordEdit { revision: number, manifest, labels } in edits {
-            if let Some(revision) = cache.history.revisions.iter_mut().find(|revision| revision.number() == number) {
-                let mut content = revision.content(self.observer.cluster).await?;
-                content.manifest = manifest;
-                cache.contents.insert(number, content.into());
-                revision.assume_labels(labels);
-            }
-        }
-        Ok(())
-    }
-
-    fn keep(&mut self, kept: &[Obstacle]) {
-        let mask = self.observer.mask();
-        self.forecast.kept.extend(kept.iter().map(|it| list(&[mask.obstacle(&it.object, it.problem.clone())])));
-    }
-
-    /// `changes` are those of the preview that `plan` was made from.
-    async fn helm_call(&mut self, action: Intent, plan: &Corrections, changes: &[Change]) -> Result<(), Error> {
-        self.forecast.action = action;
-        self.keep(&plan.kept);
-        let namespace = self.observer.cache.history.namespace.clone();
-        let rendered = plan.rendering.objects.iter().filter_map(|body| replaced(body, &plan.replacements, &namespace));
-        let (mut hooks, bodies): (Vec<_>, Vec<_>) = rendered.partition(|body| hook_events(body).next().is_some());
-        if let Some(newest) = self.observer.cache.history.newest().filter(|_| action == Intent::Uninstall).cloned() {
-            hooks = manifest::parse(&self.observer.content(&newest).await?.hook_manifests()).unwrap_or_default();
-        }
-        self.note_hooks(action, &hooks);
-
-        let objects = self.observer.locate_objects(bodies).await?;
-        let secrecy = Secrecy::find(&self.observer, &plan.rendering, self.forecast.from.as_deref()).await?;
-        let differ = Differ::new(&self.observer, secrecy);
-        self.forecast.objects.extend(differ.applied(objects, changes, plan, true).await?);
-        for change in changes
-            .iter()
-            .filter(|change| change.live.as_ref().is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null()))
+    fn assume_abandoned(&mut self, attempt: &Attempt) {
+        let status = if attempt.can_be_called_off() { Status::Deployed } else { Status::Failed };
+        self.observer.cache.assumes_abandoned = true;
+        if let Some(newest) = self.observer.cache.history.revisions.last_mut().filter(|_| attempt.verb() != Verb::Test)
         {
-            let Change { object, operation, .. } = change;
-            let stays = plan.kept.iter().any(|kept| kept.object == object.reference)
-                || plan.forgotten.iter().any(|it| it.is(object));
-            let is_deleted = match operation {
-                Operation::Delete if action == Intent::Uninstall && is_kept(&object.body) => {
-                    self.forecast.kept.push(format!("{} (the chart asks to keep it)", object.reference));
-                    false
-                }
-                Operation::Delete => !stays,
-                // An uninstall clears away what failed attempts left, too.
-                Operation::Abandon => {
-                    plan.deletions.iter().any(|(it, _)| it.is(object)) || action == Intent::Uninstall && !stays
-                }
-                Operation::Apply | Operation::Recreate => false,
-            };
-            let patch = plan.patches.iter().find(|(it, _)| it.is(object) && *operation != Operation::Apply);
-            if let Some(((_, patch), live)) = patch.zip(change.live.as_ref()).filter(|_| !is_deleted) {
-                self.forecast.objects.push(differ.patched(object, live, patch));
-            }
-            if is_deleted {
-                self.forecast.objects.push(differ.deleted(object));
-                self.forecast.notes.extend(
-                    holds_data(&object.body).then(|| format!("deleting {} destroys its data", object.reference)),
-                );
-            }
+            newest.assume_labels([(STATUS_LABEL.into(), status.to_string())].into());
         }
-        Ok(())
     }
 
-    fn note_hooks(&mut self, action: Intent, hooks: &[Value]) {
-        let (spec, mask) = (&self.observer.package.spec, self.observer.mask());
-        let verb = match action {
-            Intent::Install => "-install",
-            Intent::Upgrade => "-upgrade",
-            _ => "-delete",
+    fn assume_edited(&mut self, edits: Vec<RecordEdit>) {
+        for (revision, RecordEdit { content, labels }) in self.observer.cache.history.revisions.iter_mut().zip(edits) {
+            revision.assume_content(content);
+            revision.assume_labels(labels);
+        }
+    }
+
+    /// Puts the operations that the step would run into the forecast.
+    async fn list(&mut self, Planned { plan, options }: Planned) -> Result<(), Error> {
+        let (verb, content, mask) = (plan.attempt.verb(), &plan.attempt.content, self.observer.mask());
+        self.forecast.action = match verb {
+            Verb::Install => Intent::Install,
+            Verb::Upgrade | Verb::Rollback => Intent::Upgrade,
+            Verb::Uninstall => Intent::Uninstall,
+            Verb::Test => self.forecast.action,
         };
-        let runs = |event: &&str| {
-            event.ends_with(verb) && !spec.disable_hooks || event.starts_with("test") && spec.test && verb != "-delete"
-        };
-        for hook in hooks {
-            let name = Some(identity(hook, "")[3])
-                .filter(|name| !name.is_empty())
-                .unwrap_or(text(&hook["metadata"]["generateName"]));
-            self.forecast.hooks.extend(
-                hook_events(hook)
-                    .filter(runs)
-                    .map(|event| format!("{event} {}/{}", text(&hook["kind"]), mask.name(name))),
+        let ties = self.forecast.ties.get_or_insert_default();
+        if verb != Verb::Test {
+            ties.uses.clear();
+        }
+        let (mut objects, mut hooks) = (Vec::<ObjectOperation>::new(), Vec::new());
+        for operation in plan.operations {
+            match operation {
+                Operation::Objects(more) => objects.extend(more),
+                Operation::RunHook(slot) => hooks.push(slot),
+                Operation::CreateNamespace { .. } => {
+                    ties.provides.insert(Need::Namespace(content.namespace.clone()));
+                }
+                _ => {}
+            }
+        }
+        if verb.makes_revision() {
+            let all = self.observer.all_objects(content)?;
+            let is_written = |body: &&Value| {
+                let is_it = |kept: &ObjectRef| body["kind"] == *kept.kind && body["metadata"]["name"] == *kept.name;
+                !objects.iter().any(|it| matches!(it, ObjectOperation::Keep(keep) if is_it(&keep.object.reference)))
+            };
+            ties::add_uses(ties, &all);
+            ties::add_provisions(ties, all.iter().filter(is_written).chain(&options.crds));
+        }
+        if self.observer.package.spec.test && verb.makes_revision() {
+            hooks.extend(
+                plan.attempt.tests().map_err(|source| self.observer.objects_error("reading the manifest", source))?,
             );
         }
+        for hook in hooks {
+            hooks::list(&mut self.observer, &mask, hook, &mut self.forecast).await?;
+        }
+        let secrecy = match verb {
+            Verb::Test | Verb::Uninstall => Secrecy::of(&self.observer),
+            _ => Secrecy::find(&mut self.observer, content, &options.crds, self.forecast.from.as_deref()).await?,
+        };
+        self.list_refused(secrecy, objects, &plan.refusals).await
+    }
+
+    async fn list_objects(&mut self, secrecy: Secrecy, operations: Vec<ObjectOperation>) -> Result<(), Error> {
+        self.list_refused(secrecy, operations, &[]).await
+    }
+
+    async fn list_refused(
+        &mut self,
+        secrecy: Secrecy,
+        operations: Vec<ObjectOperation>,
+        refusals: &[Refusal],
+    ) -> Result<(), Error> {
+        Differ { cluster: self.observer.cluster, secrecy, refusals }.list(operations, &mut self.forecast).await
     }
 }

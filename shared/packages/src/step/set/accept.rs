@@ -11,7 +11,7 @@ use podless_sets::{
 use super::Run;
 use crate::{
     error::{Error, SetError},
-    pin::{Hold, Pin},
+    pin::{Hold, Pin, Withheld},
 };
 
 impl Run<'_> {
@@ -49,7 +49,8 @@ impl Run<'_> {
         for (name, listed) in content.addons.into_iter().filter(|(_, listed)| listed.clusters.matches(&cluster)) {
             let rendered = render(&blobs, &listed.digest, &cluster).await?;
             specs.add(&name, Some(&rendered));
-            let spec = rendered.spec;
+            let withheld = Withheld::of(&rendered, self.pins.get(&name), self.assignment.rollout);
+            let spec = Withheld::spec(&rendered, withheld.as_ref());
             self.find(&name).await?;
             let theirs = others.iter().find(|pin| pin.name == name);
             check_owner(&name, &spec, self.pins.get(&name), theirs, self.packages.get(&name))?;
@@ -66,6 +67,7 @@ impl Run<'_> {
                 addon: listed.digest,
                 cluster: cluster.clone(),
                 uid: self.memo.uid.clone(),
+                withheld,
             };
             self.specs.insert(name.clone(), spec);
             wanted.insert(name, pin);
@@ -84,7 +86,8 @@ impl Run<'_> {
             // It has failed with this very spec before, and that says nothing about this rollout.
             let is_stuck =
                 |package: &Package| pin.allows(&package.spec) && package.status.is_some() && !package.is_ready();
-            if pin.hold == Hold::Wanted && self.packages.get(&name).is_some_and(is_stuck) {
+            // A prune that is called off would otherwise wait for the backoff of its failed uninstall.
+            if pin.hold == Hold::Wanted && self.packages.get(&name).is_some_and(|it| is_stuck(it) || it.is_deleted()) {
                 self.step.ports().wake(&self.key(&name)).await?;
                 self.memo.retried.push(name.clone());
             }

@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kube::ResourceExt;
 use podless_core::{
-    Cluster, ClusterError, Condition, Failure, Key, Next, ObjectRef, Obstacle, Owner, Step, store::Table,
+    Cluster, ClusterError, Condition, Failure, Key, Next, ObjectRef, Obstacle, Owner, Step,
+    store::{Letter, Table},
 };
 use podless_sets::{
-    Assignment, Held, Interned, Receipt, Task, Verdict,
+    Assignment, Held, Interned, PACKAGES, Receipt, Task, Verdict,
     package::{Package, PackageSpec, SET_LABEL, namespace_for},
     set_key,
 };
@@ -51,6 +52,11 @@ pub struct Memo {
     /// The Packages that were unhealthy at the last look. A rollout may have gone on without this cluster.
     #[serde(default)]
     unhealthy: Vec<String>,
+    /// For each add-on, what it has kept in place of changing or deleting it, in the rollout `kept_in`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    kept: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kept_in: Option<u64>,
     /// The last answer: the assignment's id, the verdict and the detail.
     said: Option<(String, Verdict, String)>,
 }
@@ -86,6 +92,9 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
         // The set was forgotten.
         for pin in own.into_iter().filter(|pin| pin.hold != Hold::Released) {
             table.put(&Pin { hold: Hold::Released, ..pin }).await?;
+        }
+        for letter in table.letters::<Vec<Obstacle>>(PACKAGES, &step.key).await? {
+            table.discard(&letter).await?;
         }
         return Ok(Next::Gone);
     };
@@ -239,17 +248,22 @@ impl Run<'_> {
     async fn answer(&mut self, mut finding: Finding) -> Result<(), podless_core::Error> {
         let said = Some((self.assignment.id.clone(), finding.verdict, finding.detail.clone()));
         if self.is_open() && said != self.memo.said {
+            let letters = if finding.verdict == Verdict::Updating { Vec::new() } else { self.read_kept().await? };
             let pins = || self.pins.values().filter(|pin| pin.hold != Hold::Released);
             let held = Held {
                 uid: self.memo.uid.clone(),
                 specs: self.memo.specs.clone(),
                 addons: Interned::new(pins().map(|pin| (pin.name.clone(), pin.addon.clone())).collect()),
                 left_over: pins().filter(|pin| pin.hold != Hold::Wanted).map(|pin| pin.name.clone()).collect(),
+                kept: self.memo.kept.clone(),
             };
             let (answers, verdict, detail) = (self.assignment.id.clone(), finding.verdict, finding.detail.clone());
             self.step.send(set_key(self.set), Receipt { answers, verdict, detail, held }).await?;
             self.memo.said = said;
             self.step.set_memo(&self.memo)?;
+            for letter in letters {
+                self.table.discard(&letter).await?;
+            }
         }
         // The rollout stays halted though the cluster has recovered, and `podless why` should still say what for.
         if let (Verdict::Done, Some((_, Verdict::Failed, detail))) = (finding.verdict, &self.memo.said) {
@@ -263,6 +277,18 @@ impl Run<'_> {
         self.step.report_as(condition, state, &finding.detail);
         finding.obstacles.into_iter().for_each(|it| self.step.waits_for(it.object, &it.problem));
         Ok(())
+    }
+
+    /// Notes in the memo what the Packages say that they have kept, and returns their letters.
+    async fn read_kept(&mut self) -> Result<Vec<Letter<Vec<Obstacle>>>, podless_core::Error> {
+        let (rollout, memo) = (self.assignment.rollout, &mut self.memo);
+        if memo.kept_in != Some(rollout) {
+            memo.kept.clear();
+        }
+        let letters = self.table.letters::<Vec<Obstacle>>(PACKAGES, &self.step.key).await?;
+        memo.kept.extend(letters.iter().map(|letter| (letter.from.object.name.clone(), list(&letter.body))));
+        memo.kept_in = (!memo.kept.is_empty()).then_some(rollout);
+        Ok(letters)
     }
 
     fn key(&self, package: &str) -> Key {

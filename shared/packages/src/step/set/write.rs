@@ -12,7 +12,7 @@ use podless_sets::{
 use super::{Run, accept::render, hindrance::Hindrance, prepare};
 use crate::{
     error::Error,
-    pin::{Hold, Pin},
+    pin::{Hold, Pin, Withheld},
 };
 
 /// Why each of some Packages could not be written, by name.
@@ -27,9 +27,11 @@ impl Run<'_> {
                 continue;
             }
             self.find(&pin.name).await?;
-            let spec = match self.specs.remove(&pin.name) {
-                Some(spec) => spec,
-                None => render(&self.table.blobs(&folder(self.set)), &pin.addon, &pin.cluster).await?.spec,
+            let spec = if let Some(spec) = self.specs.remove(&pin.name) {
+                spec
+            } else {
+                let rendered = render(&self.table.blobs(&folder(self.set)), &pin.addon, &pin.cluster).await?;
+                Withheld::spec(&rendered, pin.withheld.as_ref())
             };
             due.insert(pin.name, spec);
         }

@@ -3,7 +3,7 @@
 use podless_fleet::words::count;
 use podless_rollouts::admin::Plan;
 
-use super::text::{WAVE_COLUMNS, body, closing, heading, shown, wave_row};
+use super::text::{WAVE_COLUMNS, body, closing, hazards, heading, shown, wave_row};
 use crate::output::Cell;
 
 /// GitHub takes 65,536 characters.
@@ -14,11 +14,9 @@ const FOLD_OVERHEAD: usize = 120;
 
 pub fn render(plan: &Plan) -> String {
     let row = |cells: [String; 4]| format!("| {} |", cells.map(|cell| escaped(&cell)).join(" | "));
-    let mut lines = vec![
-        format!("### Plan for {}\n", escaped(&plan.name)),
-        row(WAVE_COLUMNS.map(Into::into)),
-        "|---|---|---|---|".into(),
-    ];
+    let mut lines = vec![format!("### Plan for {}\n", escaped(&plan.name))];
+    lines.extend(hazards(plan).map(|hazard| format!("**{}**\n", escaped(&hazard))));
+    lines.extend([row(WAVE_COLUMNS.map(Into::into)), "|---|---|---|---|".into()]);
     lines.extend(plan.waves.iter().map(wave_row).map(row));
     lines.extend(closing(plan).iter().rev().map(|line| format!("\n{}", escaped(line))));
     let mut text = lines.join("\n");
@@ -66,20 +64,16 @@ fn escaped(text: &str) -> String {
 mod tests {
     use podless_core::ObjectRef;
     use podless_rollouts::admin::Group;
-    use podless_sets::forecast::{Forecast, Intent, ObjectChange, Operation};
+    use podless_sets::forecast::{Forecast, Intent, ObjectChange};
 
     use super::*;
 
     #[test]
     fn a_large_plan_fits_says_what_was_cut_and_keeps_its_errors() {
         let change = |number: usize| ObjectChange {
-            operation: Operation::Change,
-            group: String::new(),
             object: ObjectRef::new("ConfigMap", "ns", &format!("map-{number}")),
             diff: format!("+ ``` </details> {number}\n").repeat(60),
-            error: None,
-            error_kind: None,
-            not_validated: None,
+            ..ObjectChange::default()
         };
         for groups in [3, 2_000] {
             let group = |number: usize| {

@@ -7,7 +7,7 @@ use podless_fleet::{
     words::{count, some},
 };
 use podless_rollouts::admin::{Group, Plan, PlannedWave};
-use podless_sets::forecast::{Forecast, Intent, ObjectChange, Operation};
+use podless_sets::forecast::{ErrorKind, Forecast, Intent, ObjectChange, Operation};
 
 use crate::output::{self, Cell, Tone};
 
@@ -20,8 +20,9 @@ const CRD: &str = "CustomResourceDefinition";
 pub const WAVE_COLUMNS: [&str; 4] = ["WAVE", "CLUSTERS", "GATES", "ADD-ONS"];
 
 pub fn render(plan: &Plan) -> String {
-    let mut lines =
-        vec![format!("Plan for {}", plan.name), output::table(WAVE_COLUMNS, plan.waves.iter().map(wave_row))];
+    let mut lines = vec![format!("Plan for {}", plan.name)];
+    lines.extend(hazards(plan).map(|hazard| Cell::toned(&hazard, Tone::Bad).0));
+    lines.push(output::table(WAVE_COLUMNS, plan.waves.iter().map(wave_row)));
     for group in shown(plan) {
         lines.extend([String::new(), Cell::from(heading(group)).0]);
         for line in body(&group.forecast) {
@@ -39,6 +40,13 @@ pub fn render(plan: &Plan) -> String {
     lines.push(String::new());
     lines.extend(closing(plan));
     lines.join("\n")
+}
+
+/// What can hurt, which is said before anything else.
+pub fn hazards(plan: &Plan) -> impl Iterator<Item = String> {
+    plan.addons.iter().flat_map(|Group { name, clusters, forecast }| {
+        forecast.hazards.iter().map(move |hazard| format!("Take care: on {}, {name} {hazard}", some(clusters)))
+    })
 }
 
 pub fn shown(plan: &Plan) -> impl Iterator<Item = &Group> {
@@ -97,8 +105,11 @@ pub fn body(forecast: &Forecast) -> Vec<String> {
     for change in objects {
         let changed = change.diff.lines().filter(|line| line.starts_with(['+', '-']));
         let changed: Vec<_> = changed.map(|line| (&line[..1], line[1..].trim())).collect();
-        let is_plain =
-            change.operation == Operation::Change && change.error.is_none() && change.not_validated.is_none();
+        let is_plain = change.operation == Operation::Change
+            && !change.recreated
+            && change.error.is_none()
+            && change.not_validated.is_none()
+            && !changed.is_empty();
         let first = if is_plain { *first_with.entry(changed).or_insert(&change.object) } else { &change.object };
         if *first == change.object {
             object(change, &mut lines);
@@ -112,12 +123,15 @@ pub fn body(forecast: &Forecast) -> Vec<String> {
 fn object(change: &ObjectChange, lines: &mut Vec<String>) {
     let (sign, verb, limit) = match change.operation {
         Operation::Create => ('+', "create", if change.object.kind == CRD { 0 } else { CREATED_LINES }),
+        Operation::Change if change.recreated => ('~', "recreate", CHANGED_LINES),
         Operation::Change => ('~', "change", if change.object.kind == CRD { CREATED_LINES } else { CHANGED_LINES }),
         Operation::Delete => ('-', "delete", 0),
     };
     let doubt = change.not_validated.as_ref().map(|why| format!(" (not validated: {why})")).unwrap_or_default();
     lines.push(format!("{sign} {verb} {}{doubt}", change.object));
-    lines.extend(change.error.as_ref().map(|error| format!("! the cluster would refuse it: {error}")));
+    let is_ours = matches!(change.error_kind, Some(ErrorKind::NotOwned | ErrorKind::Unsafe));
+    let who = if is_ours { "podless" } else { "the cluster" };
+    lines.extend(change.error.as_ref().map(|error| format!("! {who} would refuse it: {error}")));
     let indented = |line: &str| {
         let (sign, rest) = line.split_at_checked(1).unwrap_or_default();
         format!("{sign}   {}", podless_core::util::text::shorten(rest, LINE_WIDTH))
@@ -175,13 +189,9 @@ mod tests {
     #[test]
     fn lines_that_change_alike_in_several_objects_are_shown_once() {
         let change = |(name, diff): (&str, &str)| ObjectChange {
-            operation: Operation::Change,
-            group: String::new(),
             object: ObjectRef::new("Role", "", name),
             diff: diff.into(),
-            error: None,
-            error_kind: None,
-            not_validated: None,
+            ..ObjectChange::default()
         };
         let objects = [("a", "- v: 1\n+ v: 2"), ("b", "  b:\n-   v: 1\n+   v: 2"), ("c", "- v: 1\n+ v: 3")];
         let lines = body(&Forecast { objects: objects.map(change).into(), ..Forecast::default() });

@@ -7,7 +7,8 @@ use podless_core::{
     cluster::{Freshness, Reader},
 };
 use podless_helm::{
-    manifest::{Object, all, condition, items, text},
+    manifest::{condition, items, text},
+    object::{Object, all},
     values::Mask,
 };
 use serde_json::{Value, json};
@@ -40,11 +41,21 @@ fn is_workload(body: &Value) -> bool {
     )
 }
 
-pub async fn unhealthy<'a>(cluster: &Reader, workloads: &'a [Object]) -> Result<Vec<Unhealthy<'a>>, ClusterError> {
+/// With `may_have_expired`, a Job that has a TTL and is gone counts as done.
+pub async fn unhealthy<'a>(
+    cluster: &Reader,
+    workloads: &'a [Object],
+    may_have_expired: bool,
+) -> Result<Vec<Unhealthy<'a>>, ClusterError> {
     let lives = all(workloads.iter().map(|workload| workload.live(cluster)).collect()).await?;
     let judged = workloads.iter().zip(lives).filter_map(|(workload, live)| {
-        let absent =
-            || if workload.expires() { Health::Ready } else { Health::Progressing("it does not exist".into()) };
+        let absent = || {
+            if may_have_expired && workload.expires() {
+                Health::Ready
+            } else {
+                Health::Progressing("it does not exist".into())
+            }
+        };
         let (problem, is_final) = match live
             .as_ref()
             .map_or_else(absent, if is_workload(&workload.body) { judge } else { judge_by_conditions })
@@ -65,26 +76,32 @@ impl Unhealthy<'_> {
 
     /// Its own obstacle, with what the first of its pods that is in trouble says.
     pub async fn explained(&self, cluster: &Reader, mask: &Mask) -> Obstacle {
-        if !is_workload(&self.live) {
-            return self.obstacle(mask);
-        }
-        let labels = self.live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-        let labels: Vec<_> = labels.map(|(label, value)| (label.as_str(), text(value))).collect();
-        let cause = if labels.is_empty() {
-            pod_trouble(&self.live, mask)
-        } else {
-            // The explanation is a courtesy, and must not hide the failure that it explains.
-            let pods = cluster
-                .list_labelled::<Pod>(&self.object.namespace, &labels, Freshness::Latest)
-                .await
-                .unwrap_or_default();
-            pods.iter().find_map(|pod| {
-                Some(format!("pod {}: {}", mask.name(&pod.name_any()), pod_trouble(&json!(pod), mask)?))
-            })
-        };
-        let problem = cause.map_or_else(|| self.problem.clone(), |cause| format!("{}; {cause}", self.problem));
-        mask.obstacle(self.object, problem)
+        explain(cluster, self.object, &self.live, &self.problem, mask).await
     }
+}
+
+/// The object's own problem, with what the first of its pods that is in trouble says.
+pub(crate) async fn explain(
+    cluster: &Reader,
+    object: &ObjectRef,
+    live: &Value,
+    problem: &str,
+    mask: &Mask,
+) -> Obstacle {
+    let labels = live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let labels: Vec<_> = labels.map(|(label, value)| (label.as_str(), text(value))).collect();
+    let cause = if !is_workload(live) {
+        None
+    } else if labels.is_empty() {
+        pod_trouble(live, mask)
+    } else {
+        // The explanation is a courtesy, and must not hide the failure that it explains.
+        let pods =
+            cluster.list_labelled::<Pod>(&object.namespace, &labels, Freshness::Latest).await.unwrap_or_default();
+        pods.iter()
+            .find_map(|pod| Some(format!("pod {}: {}", mask.name(&pod.name_any()), pod_trouble(&json!(pod), mask)?)))
+    };
+    mask.obstacle(object, cause.map_or_else(|| problem.into(), |cause| format!("{problem}; {cause}")))
 }
 
 /// By the conventions of kstatus, which Flux and Helm follow. A condition's message is left out: it may quote anything.

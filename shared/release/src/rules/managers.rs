@@ -9,11 +9,27 @@ use podless_helm::{
 };
 use serde_json::{Value, json};
 
+use crate::gitops;
+
+/// Who may hold fields that are the release's, beside Helm under any of its names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Predecessor {
+    Nobody,
+    /// Any program that used Helm's library, which shows by its holding Helm's annotation.
+    HelmLibrary,
+    GitOps,
+}
+
 /// The new `managedFields`; `None` if there is nothing to do. `secret_keys` are keys of `data` that Helm is to hold too.
-pub fn handed_over(entries: &Value, is_adopted: bool, secret_keys: &[String]) -> Option<Vec<Value>> {
+pub fn handed_over(entries: &Value, predecessor: Predecessor, secret_keys: &[String]) -> Option<Vec<Value>> {
     let is_helms = |entry: &Value| {
         let marked_it = entry["fieldsV1"]["f:metadata"]["f:annotations"].get("f:meta.helm.sh/release-name").is_some();
-        text(&entry["subresource"]).is_empty() && (is_helm_manager(text(&entry["manager"])) || is_adopted && marked_it)
+        let is_predecessor = match predecessor {
+            Predecessor::Nobody => false,
+            Predecessor::HelmLibrary => marked_it,
+            Predecessor::GitOps => gitops::is_field_manager(text(&entry["manager"])),
+        };
+        text(&entry["subresource"]).is_empty() && (is_helm_manager(text(&entry["manager"])) || is_predecessor)
     };
     let (helms, mut others): (Vec<_>, Vec<_>) = items(entries).cloned().partition(is_helms);
     if secret_keys.is_empty()
@@ -57,8 +73,14 @@ mod tests {
             person,
         ]);
         let fields = json!({"f:data": {"f:a": {}, "f:b": {}}, "f:metadata": stamp["f:metadata"]});
-        let after = handed_over(&before, true, &[]).unwrap();
+        let after = handed_over(&before, Predecessor::HelmLibrary, &[]).unwrap();
         assert_eq!(after, [person, entry("helm", "Apply", &fields)]);
-        assert_eq!((handed_over(&after.into(), true, &[]), handed_over(&Value::Null, true, &[])), (None, None));
+        assert_eq!(
+            (
+                handed_over(&after.into(), Predecessor::HelmLibrary, &[]),
+                handed_over(&Value::Null, Predecessor::HelmLibrary, &[])
+            ),
+            (None, None)
+        );
     }
 }

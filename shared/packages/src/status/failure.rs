@@ -1,0 +1,117 @@
+//! The words for an attempt that has failed, or that must not begin.
+
+use podless_core::{Condition, Obstacle};
+use podless_helm::{manifest::ObjectError, values::Mask};
+use podless_release::{Cause, Failure, Refusal, Wait, refusals};
+use podless_sets::package::Reason;
+
+use super::list::list;
+
+pub const CORRECT_OBJECT: &str =
+    "Correct the values or the chart behind the object that the error names; `helm history` has each attempt.";
+pub const LET_GO: &str =
+    "Run the command that the error names, and then `podless wake`. Delete that resource only afterwards.";
+pub const MEND_HOOK: &str =
+    "Make the hook able to finish, or raise spec.timeout; on a cluster without nodes, set spec.disableHooks.";
+
+/// The reason, whether it will pass, and the remedy.
+pub fn classify(failure: &Failure) -> (Reason, Condition, &'static str) {
+    use Condition::{Stalled, Working};
+    use Reason::{HookFailed, ReleaseFailed, ReleaseRefused};
+    match failure {
+        Failure::Hook(_) => (HookFailed, Stalled, MEND_HOOK),
+        Failure::Object(_, ObjectError::Cluster(error)) if refusals::is_immutable(error) => {
+            (ReleaseFailed, Stalled, RECREATE)
+        }
+        Failure::Object(_, ObjectError::Cluster(error)) if refusals::is_invalid(error) => {
+            (ReleaseFailed, Stalled, CORRECT_OBJECT)
+        }
+        Failure::Object(_, ObjectError::OtherOwner(_)) | Failure::Refused(Refusal::OtherRelease { .. }) => {
+            (ReleaseRefused, Stalled, "Set values that leave the object out, or that give it another name.")
+        }
+        Failure::Object(..) => (ReleaseFailed, Working, CORRECT_OBJECT),
+        Failure::TimedOut(_) => (ReleaseFailed, Stalled, "Mend what it waited for, or raise spec.timeout."),
+        Failure::Refused(Refusal::Unowned(_)) => (
+            ReleaseRefused,
+            Stalled,
+            "Set spec.adopt to take the object over in place, or set values that leave it out.",
+        ),
+        Failure::Refused(Refusal::Managed { .. }) => (ReleaseRefused, Stalled, LET_GO),
+        Failure::Refused(Refusal::CrdInUse { .. }) => {
+            (ReleaseRefused, Stalled, "Keep that in the CRD, or first migrate the resources that use it.")
+        }
+        Failure::Refused(Refusal::Immutable { holds_data: false, .. }) => (ReleaseFailed, Stalled, RECREATE),
+        Failure::Refused(Refusal::Immutable { holds_data: true, .. }) => (
+            ReleaseFailed,
+            Stalled,
+            "Put the field back. Replacing this object would destroy data, so only you can do that.",
+        ),
+        // Another Package may be about to bring the CRD.
+        Failure::Refused(Refusal::NotServed { .. }) => (
+            ReleaseFailed,
+            Working,
+            "Install the kind's CRD first and name it in spec.dependsOn, or use a version that is served.",
+        ),
+        Failure::Refused(Refusal::TooLarge(_)) => {
+            (ReleaseFailed, Stalled, "Split the release, or set values that leave large objects out.")
+        }
+        Failure::Refused(Refusal::Incomplete(..) | Refusal::Repeated(_)) => {
+            (ReleaseFailed, Stalled, "Correct the values or the chart behind the object that the error names.")
+        }
+    }
+}
+
+const RECREATE: &str = "Put the field back; or list the object in spec.recreate, to have it deleted and created again.";
+
+pub fn describe(failure: &Failure, mask: &Mask) -> String {
+    let masked = |object| mask.obstacle(object, String::new()).object;
+    match failure {
+        Failure::Hook(hook) => format!("hook {}", list(std::slice::from_ref(hook))),
+        Failure::Object(object, ObjectError::Cluster(error)) => {
+            format!("{}: {}", masked(object), mask.message(&error.to_string()))
+        }
+        Failure::Object(object, error) => format!("{}: {error}", masked(object)),
+        Failure::TimedOut(wait) => format!("timed out waiting for {}", awaited(wait)),
+        Failure::Refused(refusal) => match (refusal.object(), refusal) {
+            (None, _) => refusal.to_string(),
+            (Some(object), Refusal::Incomplete(..) | Refusal::Repeated(_) | Refusal::NotServed { .. }) => {
+                format!("{}: {refusal}", masked(object))
+            }
+            (Some(object), _) => format!("{} cannot be changed: {}", masked(object), why_refused(refusal, mask)),
+        },
+    }
+}
+
+/// Without the object's name.
+pub fn why_refused(refusal: &Refusal, mask: &Mask) -> String {
+    match refusal {
+        Refusal::Immutable { source, holds_data, .. } => {
+            let way_out = if *holds_data { "" } else { "; to have it deleted and created again, list it in recreate" };
+            format!("{}{way_out}", mask.message(&source.to_string()))
+        }
+        Refusal::CrdInUse { .. } => {
+            refusal.to_string().split(' ').map(|word| mask.name(word)).collect::<Vec<_>>().join(" ")
+        }
+        ours => ours.to_string(),
+    }
+}
+
+pub fn obstacles(failure: &Failure) -> Vec<Obstacle> {
+    match failure {
+        Failure::Hook(hook) => vec![hook.clone()],
+        Failure::TimedOut(wait) => wait.obstacles.clone(),
+        _ => Vec::new(),
+    }
+}
+
+/// What follows "waiting for".
+pub fn awaited(wait: &Wait) -> String {
+    let what = match wait.cause {
+        Cause::Hook => "hook",
+        Cause::Crds if wait.obstacles.is_empty() => return "CRDs to be served".into(),
+        Cause::Crds => "CRDs:",
+        Cause::Deletion => "objects to be deleted:",
+        Cause::ApiServer => "the API server to take",
+    };
+    format!("{what} {}", list(&wait.obstacles))
+}

@@ -1,0 +1,49 @@
+//! Lists a hook in a plan, and tries whether it could be created.
+
+use podless_core::cluster::Write;
+use podless_helm::{
+    kinds::is_custom_group,
+    manifest::{ObjectError, text},
+    values::Mask,
+};
+use podless_release::{HookSlot, refusals};
+use podless_sets::forecast::{Forecast, Need};
+
+use super::ties::api_of;
+use crate::{error::Error, observe::Observer};
+
+pub async fn list(
+    observer: &mut Observer<'_>,
+    mask: &Mask,
+    hook: HookSlot,
+    forecast: &mut Forecast,
+) -> Result<(), Error> {
+    let metadata = &hook.body["metadata"];
+    let name = mask.name(metadata["name"].as_str().unwrap_or(text(&metadata["generateName"])));
+    let line = format!("{} {}/{name}", hook.event(), text(&hook.body["kind"]));
+    forecast.hooks.push(line.clone());
+
+    let (cluster, cache) = (observer.cluster, &mut observer.cache);
+    let object = cache.discovery.locate_one(cluster, hook.body, &cache.history.namespace).await?;
+    let lacks = &mut forecast.ties.get_or_insert_default().hooks_lack;
+    if !object.is_served() {
+        lacks.push((line, Need::Kind(api_of(&object.body))));
+        return Ok(());
+    }
+    // Any other refusal may pass by the time that the hook runs, as when an earlier hook makes its service account.
+    match object.dry_run(cluster, Write::Create(&object.body)).await {
+        Err(ObjectError::Cluster(error)) if error.is_unreachable() => return Err(error.into()),
+        Err(ObjectError::Cluster(error)) if error.code() == Some(404) => {
+            lacks.push((line, Need::Namespace(object.reference.namespace)));
+        }
+        Err(ObjectError::Cluster(error))
+            if refusals::is_invalid(&error)
+                && !refusals::forbids_dry_runs(&error)
+                && !is_custom_group(object.group()) =>
+        {
+            forecast.errors.push(format!("hook {line}: {}", mask.message(&error.to_string())));
+        }
+        _ => {}
+    }
+    Ok(())
+}

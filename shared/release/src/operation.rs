@@ -1,0 +1,98 @@
+//! The list that a plan makes. `podless plan` prints it, and a step runs it.
+
+use podless_core::ClusterError;
+use podless_helm::{hook::Event, object::Object, records::Packed};
+use serde_json::Value;
+
+use crate::{
+    attempt::{Attempt, HookSlot},
+    error::Refusal,
+};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub attempt: Attempt,
+    pub operations: Vec<Operation>,
+    /// If there is any, no operation may run.
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Debug)]
+pub enum Operation {
+    /// Creates the release's namespace if it is absent. It is marked as the release's own if the chart has it too.
+    CreateNamespace {
+        is_in_chart: bool,
+    },
+    /// Creates the pending record; or, with no new record, notes on the newest that the attempt has begun.
+    Begin(Option<Packed>),
+    RunHook(HookSlot),
+    /// Deletes the event's hooks as their policies say, and lets the others expire.
+    EndHooks(Event),
+    /// Surveys and plans the rest, now that the hooks have had their effect.
+    LookAgain,
+    Objects(Vec<ObjectOperation>),
+    MarkApplied,
+    /// Marks the record as deployed or as tested; or deletes all records, for an uninstall.
+    Finish,
+}
+
+#[derive(Debug)]
+pub enum ObjectOperation {
+    Write(Box<Write>),
+    Keep(Box<Keep>),
+    /// Waits until these CRDs are served. With `ends_step`, it does not look before the next step.
+    AwaitCrds {
+        crds: Vec<Object>,
+        ends_step: bool,
+    },
+    /// Deletes this very live object, and no later one of the same name.
+    Delete(Object, Value),
+    /// The object is being deleted already.
+    Deleting(Object),
+    /// Waits until everything that was deleted so far is gone.
+    AwaitDeletion,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Create,
+    Change,
+    /// It existed, and becomes the release's.
+    TakeOver,
+    /// It is deleted, and created again.
+    Recreate,
+    /// Only the owners of its fields change.
+    HandOver,
+}
+
+#[derive(Debug)]
+pub struct Write {
+    pub action: Action,
+    /// With the body that is sent.
+    pub object: Object,
+    /// The body as the chart rendered it, without the marks of ownership.
+    pub rendered: Value,
+    pub live: Option<Value>,
+    /// How earlier revisions rendered it.
+    pub earlier: Vec<Value>,
+    /// A merge patch with podless's own annotations, which is sent first.
+    pub note: Option<Value>,
+    /// A merge patch that makes the object fit for the apply.
+    pub preparation: Option<Value>,
+    /// The merge patch that takes the apply's place, if server-side apply refuses the object.
+    pub client_side: Option<Value>,
+    /// Whether a new object may be created client-side even if it does not fit its schema, as it could be before.
+    pub may_be_mistyped: bool,
+    /// The object as a dry run left it, or why it was refused. `None` if none was made.
+    pub verdict: Option<Result<Value, ClusterError>>,
+}
+
+/// An object that stays as it is, although the chart would have it changed or deleted.
+#[derive(Debug)]
+pub struct Keep {
+    pub object: Object,
+    pub live: Value,
+    pub why: String,
+    /// A merge patch that keeps it safe from real Helm too, with its field manager.
+    pub mark: Option<(&'static str, Value)>,
+}

@@ -1,0 +1,123 @@
+//! Holds the forecasts for one cluster's add-ons against each other. Each was made as if it were the only one.
+
+use std::collections::BTreeMap;
+
+use podless_sets::forecast::{Api, ErrorKind, Forecast, Intent, Need, ObjectChange, Operation, Ties};
+
+const OBJECTS_NAMED: usize = 8;
+
+pub fn review(forecasts: &mut BTreeMap<String, Forecast>) {
+    let ties: BTreeMap<_, _> = forecasts.iter_mut().map(|(name, it)| (name.clone(), take_ties(it))).collect();
+    for (name, forecast) in forecasts.iter_mut() {
+        for change in &mut forecast.objects {
+            if let Some(problem) = change.lacks.take().and_then(|need| unmet(name, &need, &ties)) {
+                change.not_validated = None;
+                change.refuse(ErrorKind::Missing, problem);
+            }
+        }
+        let problem = |(hook, need): &(String, Need)| Some(format!("hook {hook}: {}", unmet(name, need, &ties)?));
+        forecast.errors.extend(ties[name].hooks_lack.iter().filter_map(problem));
+        forecast.hazards = hazards(forecast, &ties[name], &ties);
+    }
+    excuse_changing_crds(forecasts);
+}
+
+/// An add-on whose objects are not known may bring anything.
+fn take_ties(forecast: &mut Forecast) -> Ties {
+    let (mut ties, is_unknown) = (forecast.ties.take().unwrap_or_default(), forecast.action >= Intent::Stall);
+    ties.may_create_namespaces |= is_unknown;
+    ties.may_create_crds |= is_unknown;
+    ties
+}
+
+/// Says what is wrong, unless an add-on may bring what is needed.
+fn unmet(addon: &str, need: &Need, ties: &BTreeMap<String, Ties>) -> Option<String> {
+    // An add-on's own pods start too late to serve a kind that it is written in. Its hooks can make a namespace.
+    let may_bring = |(other, ties): (&String, &Ties)| match need {
+        _ if ties.provides.contains(need) => true,
+        Need::Namespace(_) => ties.may_create_namespaces,
+        Need::Kind(_) => ties.may_create_crds && other != addon,
+    };
+    let missing = match need {
+        Need::Namespace(_) => "its namespace does not exist".into(),
+        Need::Kind(Api { api_version, kind }) => format!("the cluster does not serve {kind} in {api_version}"),
+    };
+    (!ties.iter().any(may_bring)).then(|| format!("{missing}, and nothing in the set creates it"))
+}
+
+fn hazards(forecast: &Forecast, own: &Ties, ties: &BTreeMap<String, Ties>) -> Vec<String> {
+    let objects = |verb: &str, is: fn(&ObjectChange) -> bool| {
+        let mut names: Vec<_> = forecast.objects.iter().filter(|it| is(it)).map(|it| it.object.to_string()).collect();
+        let more = names.drain(OBJECTS_NAMED.min(names.len())..).count();
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        (!names.is_empty()).then(|| format!("{verb} {}{more}", names.join(", ")))
+    };
+    let withdrawal = |api: &Api| {
+        let users: Vec<_> = ties.iter().filter(|(_, it)| it.uses.contains(api)).map(|(name, _)| &**name).collect();
+        let users = if users.is_empty() { String::new() } else { format!(", which is used by {}", users.join(", ")) };
+        format!("stops serving {} in {}{users}", api.kind, api.api_version)
+    };
+    let deletions = objects("deletes", |change| change.operation == Operation::Delete);
+    let recreations = objects("deletes and creates again", |change| change.recreated);
+    own.withdraws.iter().map(withdrawal).chain(deletions).chain(recreations).collect()
+}
+
+/// The API server has judged these objects by a CRD that the rollout replaces first.
+fn excuse_changing_crds(forecasts: &mut BTreeMap<String, Forecast>) {
+    let changes = forecasts.values().flat_map(|forecast| &forecast.objects);
+    let crds = changes.filter(|it| it.object.kind == "CustomResourceDefinition");
+    let groups: Vec<_> = crds.filter_map(|crd| Some(crd.object.name.split_once('.')?.1.to_owned())).collect();
+    let changes = forecasts.values_mut().flat_map(|forecast| &mut forecast.objects);
+    for change in changes.filter(|it| groups.contains(&it.group)) {
+        if change.error_kind.take_if(|kind| *kind == ErrorKind::Rejected).is_some()
+            && let Some(error) = change.error.take()
+        {
+            change.not_validated = Some(format!("its CRD changes first, and today's says: {error}"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn thing() -> Api {
+        Api { api_version: "a.example/v1".into(), kind: "Thing".into() }
+    }
+
+    fn reviewed(ours: Forecast, theirs: Ties) -> Forecast {
+        let other = Forecast { action: Intent::Install, ties: Some(theirs), ..Forecast::default() };
+        let mut forecasts = BTreeMap::from([("ours".into(), ours), ("other".into(), other)]);
+        review(&mut forecasts);
+        forecasts.remove("ours").unwrap()
+    }
+
+    #[test]
+    fn a_namespace_or_a_kind_is_an_error_only_if_nothing_can_bring_it() {
+        let (namespace, kind) = (Need::Namespace("apps".into()), Need::Kind(thing()));
+        let providing = |need: &Need| Ties { provides: [need.clone()].into(), ..Ties::default() };
+        let operator = Ties { may_create_crds: true, ..Ties::default() };
+        for (need, own, other, is_error) in [
+            (&namespace, Ties::default(), Ties::default(), true),
+            (&namespace, providing(&namespace), Ties::default(), false),
+            (&namespace, Ties::default(), providing(&namespace), false),
+            (&namespace, Ties::default(), operator.clone(), true),
+            (&kind, Ties::default(), providing(&namespace), true),
+            (&kind, Ties::default(), providing(&kind), false),
+            (&kind, Ties::default(), operator.clone(), false),
+            (&kind, operator.clone(), Ties::default(), true),
+        ] {
+            let objects = vec![ObjectChange { lacks: Some(need.clone()), ..ObjectChange::default() }];
+            let ours = Forecast { action: Intent::Install, objects, ties: Some(own.clone()), ..Forecast::default() };
+            assert_eq!(reviewed(ours, other.clone()).has_errors(), is_error, "{need:?}, {own:?}, {other:?}");
+        }
+    }
+
+    #[test]
+    fn a_version_that_stops_being_served_names_its_users() {
+        let ours =
+            Forecast { ties: Some(Ties { withdraws: [thing()].into(), ..Ties::default() }), ..Forecast::default() };
+        let hazards = reviewed(ours, Ties { uses: [thing()].into(), ..Ties::default() }).hazards;
+        assert_eq!(hazards, ["stops serving Thing in a.example/v1, which is used by other"]);
+    }
+}
