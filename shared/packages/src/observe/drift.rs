@@ -125,7 +125,7 @@ impl Comparison<'_> {
         let mut tries = 1..COMPARISONS;
         loop {
             let applied = match wanted.dry_run(self.cluster, Write::Apply(&wanted.body)).await {
-                // Such an object was written client-side.
+                // An object that server-side apply refuses was written client-side, and cannot be compared this way.
                 Err(ObjectError::Cluster(error)) if is_mistyped(&error) => return Ok(Vec::new()),
                 applied => applied?,
             };

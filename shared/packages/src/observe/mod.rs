@@ -223,7 +223,7 @@ impl Observer<'_> {
         Ok(self.cache.chart.insert(chart.into()).clone())
     }
 
-    /// Those of a revision's objects that `keep` accepts.
+    /// The objects of a revision that `keep` accepts.
     pub async fn objects(&mut self, revision: &Revision, keep: impl Fn(&Value) -> bool) -> Result<Vec<Object>, Error> {
         let content = revision.content(self.cluster).await?;
         let bodies = content.objects().map_err(|source| self.objects_error("reading the manifest", source))?;

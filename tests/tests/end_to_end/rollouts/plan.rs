@@ -104,7 +104,8 @@ pub async fn objects_secrets_and_an_immutable_field(stack: Option<&Stack>) -> Re
     assert_eq!(plan_and_apply(&fleet, &first, "").await?.len(), 6);
     assert!(fleet.expect("plan -f addons.yaml --exit-code", 0).await?.ends_with("No changes.\n"));
 
-    let hook = "{apiVersion: v1, kind: Pod, metadata: {name: after, annotations: {helm.sh/hook: pre-delete}}}";
+    let hook = "{apiVersion: v1, kind: Pod, metadata: {name: after, annotations: {helm.sh/hook: pre-delete}},\n\
+        spec: {containers: [{name: hook, image: none}]}}";
     fleet.put(&shop("2.0.0").file("templates/hook.yaml", hook))?;
     kubectl(&fleet, "create secret generic db --from-literal=password=hunter2-hunter2").await?;
     let from =
