@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{Chart, Daemon, Run, daemon::free_port, tool};
+use crate::{Chart, Daemon, Run, tool};
 
 pub struct Registry {
     /// `127.0.0.1:PORT`
@@ -12,10 +12,15 @@ pub struct Registry {
 
 impl Registry {
     pub async fn start() -> Result<Self> {
-        let host = format!("127.0.0.1:{}", free_port()?);
-        let daemon = Daemon::start("registry", tool("crane")?.args(["registry", "serve", "--address", &host]))?;
-        daemon.wait_for("the registry listens", || async { Ok(tokio::net::TcpStream::connect(&host).await?) }).await?;
-        Ok(Self { host, daemon })
+        // It chooses its own port, since a test could otherwise reach another test's registry, which stops at any time.
+        let daemon = Daemon::start("registry", tool("crane")?.args(["registry", "serve", "--address=127.0.0.1:0"]))?;
+        let port = || async {
+            let log = daemon.log();
+            let said = log.split_once("serving on port ").and_then(|(_, rest)| rest.split_once('\n'));
+            Ok(said.context("it has named no port")?.0.parse::<u16>()?)
+        };
+        let port = daemon.wait_for("the registry listens", port).await?;
+        Ok(Self { host: format!("127.0.0.1:{port}"), daemon })
     }
 
     /// Fails if its process has ended.

@@ -43,7 +43,16 @@ pub const HELM_3: Tool = Tool { name: "helm3", source: Source::CondaForge, pins:
 pub const UTILITIES: Tool = Tool {
     name: "utilities",
     source: Source::CondaForge,
-    pins: &["git==2.56.0", "openssl==3.6.5", "bash==5.2.37", "findutils==4.10.0", "tar==1.35", "gzip==1.14"],
+    pins: &[
+        "git==2.56.0",
+        "openssl==3.6.5",
+        "bash==5.2.37",
+        "findutils==4.10.0",
+        "tar==1.35",
+        "gzip==1.14",
+        "sed==4.10",
+        "grep==3.12",
+    ],
 };
 pub const TOFU: Tool =
     Tool { name: "tofu", source: Source::CondaForge, pins: &["opentofu==1.11.5", "terraform-provider-aws==6.46.0"] };

@@ -130,8 +130,14 @@ pub async fn a_chart_that_is_installed_elsewhere_gets_no_second_copy(plane: &Con
     let cause = format!("*chart single is installed already, as release database in namespace {}", first.site.target);
 
     bench.fail("web", json!({}), "Waiting for dependencies: single").await?;
-    bench.settle("single").await?;
-    assert!(crate::fits(&bench.site.status("single").await?.detail, &cause));
+    // The search reads the releases of all tests on this API server, so a step is tried again as the engine would.
+    let refused = || async {
+        bench.settle("single").await?;
+        let detail = bench.site.status("single").await?.detail;
+        anyhow::ensure!(crate::fits(&detail, &cause), "{detail}");
+        Ok(())
+    };
+    podless_testbed::eventually("the dependency is refused", refused).await?;
     bench.stall("single", json!({"adopt": true, "releaseName": "database"}), &cause).await?;
     assert!(bench.site.releases().await?.is_empty());
 
