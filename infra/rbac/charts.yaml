@@ -14,6 +14,14 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - charts.registry.tkestack.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
   - registry.tkestack.io
   resources:
   - chartgroups

@@ -27,6 +27,38 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - appdeployments.controller.azure.github.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - caches.controller.azure.github.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - operations.controller.azure.github.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - requirements.controller.azure.github.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
   - batch
   resources:
   - jobs

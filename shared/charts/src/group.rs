@@ -17,6 +17,10 @@ pub async fn own(cluster: &Cluster, chart: &Chart) -> Result<Option<ChartGroup>,
 }
 
 pub async fn ownership(cluster: &Cluster, chart: &Chart) -> Result<Ownership, ClusterError> {
+    // A namespace is how a group's charts are deleted together, so only the CRD says nothing of the packages.
+    if cluster.went_with_crd(chart).await? {
+        return Ok(Ownership::Other("the chart went with its CRD"));
+    }
     let charts = cluster.list_labelled("", &[], Freshness::Latest).await?;
     Ok(decide::ownership(chart, &cluster.list("").await?, &charts))
 }

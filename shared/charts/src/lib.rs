@@ -136,6 +136,7 @@ impl Reconciler for Charts {
             Grant::on::<Chart>(&["patch"]),
             Grant::on::<Chart>(&["patch"]).subresource("status"),
             Grant::on::<Chart>(&["update"]).subresource("finalize"),
+            Grant::on_crd_of::<Chart>(),
             Grant::on::<ChartGroup>(&["patch"]).subresource("status"),
         ])
     }

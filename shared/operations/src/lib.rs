@@ -15,6 +15,7 @@ mod expiry;
 mod names;
 mod operation;
 mod ready;
+mod removal;
 mod requirement;
 mod revision;
 mod route;
@@ -79,6 +80,10 @@ impl Reconciler for Operations {
             Grant::on::<Job>(&["create", "delete"]),
             Grant::new("", "events", &["get", "create"]),
             Grant::new("", "pods", &["list"]),
+            Grant::on_crd_of::<Requirement>(),
+            Grant::on_crd_of::<Cache>(),
+            Grant::on_crd_of::<Operation>(),
+            Grant::on_crd_of::<AppDeployment>(),
         ];
         Rights::Only(kinds.iter().cloned().chain(subresources).chain(others).collect())
     }

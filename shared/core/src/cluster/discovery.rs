@@ -21,12 +21,14 @@ struct Discovered {
     name: String,
     kind: String,
     namespaced: bool,
+    #[serde(default)]
+    verbs: Vec<String>,
 }
 
 impl ApiResources {
     /// `None` if the kind is not served. `namespace` counts only if the kind has one.
     pub fn locate(&self, kind: &str, namespace: &str, name: &str) -> Option<ObjectPath> {
-        let listed = self.resources.iter().find(|listed| listed.kind == kind && !listed.name.contains('/'))?;
+        let listed = self.find(kind)?;
         let (group, version) = self.group_version.split_once('/').unwrap_or(("", &self.group_version));
         let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), &listed.name);
         Some(ObjectPath {
@@ -34,6 +36,15 @@ impl ApiResources {
             namespace: if listed.namespaced { namespace } else { "" }.into(),
             name: name.into(),
         })
+    }
+
+    /// Whether the API server offers this verb on the kind. `None` if the kind is not served.
+    pub(super) fn offers(&self, kind: &str, verb: &str) -> Option<bool> {
+        Some(self.find(kind)?.verbs.iter().any(|offered| offered == verb))
+    }
+
+    fn find(&self, kind: &str) -> Option<&Discovered> {
+        self.resources.iter().find(|listed| listed.kind == kind && !listed.name.contains('/'))
     }
 }
 
@@ -70,6 +81,7 @@ struct Listed {
     resource: String,
     scope: String,
     response_kind: Option<KindName>,
+    verbs: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -80,8 +92,8 @@ struct KindName {
 impl ServedKinds {
     /// Each API version with its kinds. A group's preferred version comes first.
     pub fn into_versions(self) -> impl Iterator<Item = ApiResources> {
-        let kind = |Listed { resource, scope, response_kind }| {
-            Some(Discovered { name: resource, kind: response_kind?.kind, namespaced: scope == "Namespaced" })
+        let kind = |Listed { resource, scope, response_kind, verbs }| {
+            Some(Discovered { name: resource, kind: response_kind?.kind, namespaced: scope == "Namespaced", verbs })
         };
         self.items.into_iter().flat_map(move |Group { metadata, versions }| {
             versions.into_iter().map(move |Version { version, resources }| ApiResources {

@@ -2,6 +2,7 @@
 
 mod condition;
 mod connection;
+mod deletion;
 mod discovery;
 mod dynamic;
 mod error;
@@ -16,6 +17,7 @@ mod write;
 
 pub use condition::set_condition;
 pub use connection::Connection;
+pub(crate) use deletion::crd_name;
 pub use discovery::{ApiResources, ServedKinds};
 pub use dynamic::Write;
 pub use error::ClusterError;

@@ -1,9 +1,12 @@
 //! The rights that a reconciler declares. Its Kubernetes roles are made from them.
 
-use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use k8s_openapi::{
+    api::authorization::v1::ResourceAttributes,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::Resource;
 
-use crate::model::Watch;
+use crate::{cluster::crd_name, model::Watch};
 
 pub enum Rights {
     ClusterAdmin,
@@ -27,6 +30,11 @@ impl Grant {
 
     pub fn on<K: Resource<DynamicType = ()>>(verbs: &'static [&'static str]) -> Self {
         Self::new(&K::group(&()), &K::plural(&()), verbs)
+    }
+
+    /// Reading the CRD of `K`, to tell whether an object [went with it](crate::cluster::Reader::went_with_crd).
+    pub fn on_crd_of<K: Resource<DynamicType = ()>>() -> Self {
+        Self::on::<CustomResourceDefinition>(&["get"]).named(&crd_name::<K>())
     }
 
     pub fn with_verbs(self, verbs: &'static [&'static str]) -> Self {

@@ -9,6 +9,7 @@ use crate::{
         Operation,
     },
     names::{self, Stage},
+    removal::KEPT,
     run::Run,
     validate,
 };
@@ -95,6 +96,7 @@ async fn tear_down(run: &mut Run<'_, AppDeploymentSpec>) -> Result<Next, Failure
             }
             return run.release(DEPLOYMENT_FINALIZER).await;
         }
+        Teardown::Create if run.object.went_with_a_crd(run.cluster).await? => (KEPT, "a CRD was deleted".into()),
         Teardown::Create => match create(run, Stage::Teardown).await {
             Err(error) if is_final(&error) => (NOT_CREATED, format!("spec.teardown: {error}")),
             created => return run.or_warn(NOT_CREATED, created).await,

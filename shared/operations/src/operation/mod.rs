@@ -1,7 +1,7 @@
 //! One step for one Operation.
 
 use kube::api::DeleteParams;
-use podless_core::{Failure, Id, Next};
+use podless_core::{ClusterError, Failure, Id, Next};
 
 use crate::{
     api::{
@@ -11,6 +11,7 @@ use crate::{
     cache_key,
     expiry::Expiry,
     names,
+    removal::KEPT,
     revision::Revised,
     run::Run,
     validate,
@@ -99,15 +100,31 @@ async fn tear_down(run: &mut Run<'_, OperationSpec>, status: OperationStatus) ->
         _ if !run.is_held(OPERATION_FINALIZER) || run.is_held("orphan") => Ok(Next::Settled),
         Phase::Deleted => run.release(OPERATION_FINALIZER).await,
         Phase::Deleting => {
-            let children: Vec<AppDeployment> = run.children().await?;
+            let children: Vec<AppDeployment> = match run.children().await {
+                // They have gone with their CRD, and waiting for it would block the deletion for good.
+                Err(ClusterError::NotServed(_)) => Vec::new(),
+                children => children?,
+            };
             if children.is_empty() {
                 return enter(run, status, Phase::Deleted).await;
+            }
+            if run.object.went_with_a_crd(run.cluster).await? {
+                return disown(run, children).await;
             }
             wait_for(run, Phase::Deleting, &children.iter().map(AppDeployment::application).collect::<Vec<_>>());
             apply(run, plan::removal(&run.object, &children)).await
         }
         Phase::New | Phase::Reconciling | Phase::Reconciled => enter(run, status, Phase::Deleting).await,
     }
+}
+
+/// Lets the children stand alone, since the garbage collector would delete them once the Operation has gone.
+async fn disown(run: &Run<'_, OperationSpec>, children: Vec<AppDeployment>) -> Result<Next, Failure> {
+    run.warn(KEPT, "a CRD was deleted; the applications stay, and deleting their AppDeployments tears them down").await;
+    for mut child in children {
+        run.cluster.update(&mut child, |child| child.metadata.owner_references = None).await?;
+    }
+    Ok(Next::Now)
 }
 
 async fn apply(run: &Run<'_, OperationSpec>, diff: Diff<'_>) -> Result<Next, Failure> {

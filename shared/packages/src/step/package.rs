@@ -2,10 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use k8s_openapi::{
-    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
-use kube::{CustomResourceExt, ResourceExt, api::PartialObjectMeta};
+use kube::ResourceExt;
 use podless_bundles::{PackageBundleController, Refusal};
 use podless_core::{Cluster, Condition, Failure, Next, ObjectRef, Obstacle, Step, Trigger};
 use podless_helm::{registry::Registry, render::Renderer, values::Mask};
@@ -192,7 +189,7 @@ impl<'a> Run<'a> {
     ) -> Result<Option<TargetCluster<'a>>, Error> {
         let placement = placement.filter(|_| self.package.spec.deletion_policy != Some(DeletionPolicy::Orphan));
         let Some(Placement { cluster, .. }) = placement else { return Ok(None) };
-        if self.was_swept_away().await? {
+        if self.hub.went_with_namespace(self.package).await? || self.hub.went_with_crd(self.package).await? {
             tracing::warn!("the Package went with its namespace or its CRD, so its release stays");
             return Ok(None);
         }
@@ -202,14 +199,6 @@ impl<'a> Run<'a> {
             return Err(TargetCluster::missing(cluster));
         }
         Ok(target)
-    }
-
-    /// Whether the Package is deleted only because its namespace or its CRD is, which says nothing of the release.
-    async fn was_swept_away(&self) -> Result<bool, Error> {
-        let namespace = self.hub.get::<PartialObjectMeta<Namespace>>("", &self.step.key.object.namespace).await?;
-        let crd = self.hub.get::<PartialObjectMeta<CustomResourceDefinition>>("", Package::crd_name()).await?;
-        let deleted = [namespace.map(|it| it.metadata), crd.map(|it| it.metadata)].map(|it| it?.deletion_timestamp);
-        Ok(deleted.iter().any(|time| time.is_some() && *time <= self.package.metadata.deletion_timestamp))
     }
 }
 

@@ -31,6 +31,7 @@ async fn a_chart_with_no_finalizer_gets_only_the_finalize_put() -> Result<()> {
             "GET" if path.contains("/chartgroups/") => Some(group.clone()),
             "GET" if path.ends_with("/chartgroups") => Some(json!({"items": [group]})),
             "GET" if path.ends_with("/charts") => Some(json!({"items": Vec::from_iter(chart.clone())})),
+            "GET" if path.contains("/customresourcedefinitions/") => None,
             "GET" => chart.clone(),
             _ if path.contains("/chartgroups/") => {
                 group["status"] = sent["status"].clone();

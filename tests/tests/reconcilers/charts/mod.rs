@@ -17,6 +17,7 @@ mod crashes;
 mod crowd;
 mod deletion;
 mod lifecycle;
+mod removal;
 mod safeguards;
 
 const VERSIONS: &[&str] = &["1.0.0", "1.1.0"];
@@ -38,7 +39,11 @@ impl Bench {
     }
 
     async fn with(group: Value, settings: &[(&str, &str)]) -> Result<Self> {
-        let (plane, museum) = (plane().await?, Museum::start().await);
+        Self::on(plane().await?, group, settings).await
+    }
+
+    async fn on(plane: &ControlPlane, group: Value, settings: &[(&str, &str)]) -> Result<Self> {
+        let museum = Museum::start().await;
         let group = Group::new(plane, &format!("g{}", fastrand::u32(..)), group).await?;
         let url = museum.url();
         let settings = [&[("CHARTS_URL", url.as_str())], settings].concat();

@@ -23,6 +23,7 @@ mod invalid;
 mod lifecycle;
 mod ours;
 mod pools;
+mod removal;
 mod requirements;
 mod safeguards;
 
