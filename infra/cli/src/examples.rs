@@ -37,6 +37,8 @@ const EXAMPLES: &[&str] = &[
     "cluster add prod --eks prod --label env=prod --var domain=example.com --stack podless",
     "cluster add lab --context admin@lab --reconcilers packages,operations --set SCAN_INTERVAL=5m --stack podless",
     "cluster add prod --eks prod --rebuilt --stack podless",
+    "cluster set prod --label tier=1 --var replicas=3 --stack podless",
+    "cluster set prod --label canary- --set HELM_TIMEOUT- --stack podless",
     "cluster apply -f fleet.yaml --prune --stack podless",
     "cluster list --stack podless",
     "cluster remove lab --release-finalizers --stack podless",

@@ -31,6 +31,12 @@ pub enum Error {
     SwitchedOff(String),
     #[error("no cluster {0:?} is registered; `podless cluster add` registers one")]
     UnknownCluster(String),
+    /// `other` is the registered cluster that they are for, if that is known.
+    #[error(
+        "these credentials lead to {}, and not to {name}, so nothing was changed",
+        other.as_ref().map_or("another cluster".into(), |other| format!("the cluster {other}"))
+    )]
+    OtherCluster { name: String, other: Option<String> },
     #[error("cluster {0} is paused; `podless resume --cluster {0}` ends that")]
     ClusterPaused(String),
     #[error("{0} is paused; `podless resume` steps it")]

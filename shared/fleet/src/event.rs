@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use podless_core::{ports::PortError, util::text::describe};
 
 use crate::{
+    change::Change,
     error::Error,
     words::{count, join, span},
 };
@@ -13,14 +14,23 @@ use crate::{
 /// Receives each event as it happens. If the observer fails, the operation ends with that error.
 pub type Observer<'a> = &'a dyn Fn(&Event) -> io::Result<()>;
 
-/// Each event is displayed as one line.
+/// Each event is displayed as one line, which for [`Event::Amended`] leaves the changes out.
 #[derive(Debug)]
 pub enum Event {
     Registered {
         cluster: String,
         reconcilers: BTreeSet<String>,
     },
-    /// The cluster is registered as the file declares it already.
+    Amended {
+        cluster: String,
+        changes: Vec<Change>,
+    },
+    /// New credentials were stored without proof that they lead to the cluster of that name.
+    CredentialsUnchecked {
+        cluster: String,
+        doubt: Doubt,
+    },
+    /// The cluster is registered as it was asked for already.
     Unchanged {
         cluster: String,
     },
@@ -73,6 +83,17 @@ pub enum Event {
     },
 }
 
+/// Why it is unknown which cluster some credentials lead to.
+#[derive(Debug, thiserror::Error)]
+pub enum Doubt {
+    #[error("they cannot be tried from here")]
+    NotReached(#[source] Error),
+    #[error("they may not read the namespace kube-system")]
+    MayNotRead,
+    #[error("the name is not bound yet, and the old ones do not show which cluster it stands for")]
+    NothingToCompare,
+}
+
 /// What became of an object in a cluster, in the words of `kubectl apply`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Applied {
@@ -89,6 +110,14 @@ impl fmt::Display for Event {
         match self {
             Self::Registered { cluster, reconcilers } => {
                 write!(f, "cluster {cluster} registered for {}", join(reconcilers))
+            }
+            Self::Amended { cluster, .. } => write!(f, "cluster {cluster} updated"),
+            Self::CredentialsUnchecked { cluster, doubt } => {
+                write!(
+                    f,
+                    "warning: it is not known whether the new credentials lead to {cluster}, since {}",
+                    describe(doubt)
+                )
             }
             Self::Unchanged { cluster } => write!(f, "cluster {cluster} unchanged"),
             Self::Undeclared { cluster } => write!(f, "cluster {cluster} is not in the file"),

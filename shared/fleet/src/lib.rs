@@ -9,6 +9,7 @@
 //! never names the caller's own flags or properties: the caller matches on the variant, and adds that advice.
 
 mod backend;
+mod change;
 pub mod clusters;
 pub mod doctor;
 mod error;
@@ -23,7 +24,8 @@ pub mod view;
 pub mod words;
 
 pub use backend::{Backend, EngineLock, Folder};
+pub use change::{Change, Part};
 pub use error::{Error, LockError};
-pub use event::{Applied, Event, Observer};
+pub use event::{Applied, Doubt, Event, Observer};
 pub use reconcilers::Reconcilers;
 pub use stack::{DeployedStack, StackError};

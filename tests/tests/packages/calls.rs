@@ -101,6 +101,8 @@ async fn an_idle_scan_grows_only_by_paging() -> Result<()> {
     let plane = ControlPlane::start(CRDS).await?;
     let stepper = Stepper::new(Packages::new("no-helm".into()), &plane, "c1", &[]).await?;
     let client = &plane.client().await?;
+    // The first scan also asks for the version.
+    stepper.scan().await?;
     for (numbers, pages) in [(0..10, 1), (10..501, 2)] {
         let settle = async |number| {
             let name = format!("p{number}");

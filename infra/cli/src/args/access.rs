@@ -7,8 +7,9 @@ use clap::Args;
 use podless_core::{
     cluster::{Connection, Kubeconfig},
     ports::eks::EksCluster,
+    store::Registration,
 };
-use podless_fleet::clusters::{Login, Rebinding, WebhookChoice, parse_roles};
+use podless_fleet::clusters::{Login, Rebinding, WebhookChoice, eks_access, parse_roles};
 
 use super::usage::BadUsage;
 
@@ -75,14 +76,25 @@ impl AccessArgs {
     }
 
     pub fn login(&self) -> anyhow::Result<Login> {
-        let Some(name) = self.eks.clone() else {
-            let (kubeconfig, paths) = self.kubeconfig.load()?;
-            return Ok(Login::Kubeconfig { kubeconfig: kubeconfig.into(), paths });
-        };
+        self.login_to(None)
+    }
+
+    /// A cluster that is registered through EKS stays so, unless a flag names a kubeconfig or a context.
+    pub fn login_to(&self, stored: Option<&Registration>) -> anyhow::Result<Login> {
+        let names_kubeconfig = self.is_given() && self.eks.is_none();
+        if let Some(cluster) = eks_access(self.eks_cluster()?, stored.filter(|_| !names_kubeconfig)) {
+            return Ok(Login::Eks(cluster));
+        }
+        let (kubeconfig, paths) = self.kubeconfig.load()?;
+        Ok(Login::Kubeconfig { kubeconfig: kubeconfig.into(), paths })
+    }
+
+    fn eks_cluster(&self) -> anyhow::Result<Option<EksCluster>> {
+        let Some(name) = self.eks.clone() else { return Ok(None) };
         let (role, roles) = parse_roles(&self.role)?;
         let cluster = EksCluster { name, region: self.region.clone(), role, roles };
         cluster.check().map_err(|error| BadUsage(error.to_string()))?;
-        Ok(Login::Eks(cluster))
+        Ok(Some(cluster))
     }
 
     /// Connects as the person who runs the command.

@@ -7,7 +7,7 @@ use clap::Args;
 use podless_aws::eks::AwsEks;
 use podless_core::Ports;
 use podless_fleet::{Backend, EngineLock, Folder, LockError, Reconcilers, StackError};
-use podless_local::{Options, StateDir};
+use podless_local::{Options, StateDir, StateError};
 
 #[derive(Args)]
 #[group(required = true, multiple = false)]
@@ -56,6 +56,14 @@ impl BackendArgs {
     pub async fn create(&self, known: &Reconcilers) -> anyhow::Result<Backend> {
         self.state.as_deref().map(StateDir::create).transpose()?;
         self.open(known).await
+    }
+
+    /// `None` for a state folder that does not exist yet, so that a command which is refused leaves none behind.
+    pub async fn open_if_present(&self, known: &Reconcilers) -> anyhow::Result<Option<Backend>> {
+        match self.open(known).await {
+            Err(error) if matches!(error.downcast_ref(), Some(StateError::Absent(_))) => Ok(None),
+            opened => opened.map(Some),
+        }
     }
 
     pub fn is_folder(&self) -> bool {

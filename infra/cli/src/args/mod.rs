@@ -2,6 +2,7 @@
 
 mod access;
 mod backend;
+mod edits;
 mod files;
 mod helm;
 pub mod known;
@@ -11,6 +12,7 @@ mod usage;
 
 pub use access::{AccessArgs, BindingArgs, KubeconfigArgs, WebhookArgs};
 pub use backend::{BackendArgs, Opened, open_stack};
+pub use edits::EditArgs;
 pub use files::{read_bytes, read_text};
 pub use helm::HelmArgs;
 pub use scope::{ScopeArgs, one};

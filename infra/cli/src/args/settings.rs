@@ -13,12 +13,8 @@ pub struct SettingsArgs {
 }
 
 impl SettingsArgs {
-    pub fn unchecked(&self) -> Settings {
-        self.pairs.iter().cloned().collect()
-    }
-
     pub fn checked(&self, declared: &[&dyn Declared]) -> Result<Settings, BadUsage> {
-        let settings = self.unchecked();
+        let settings: Settings = self.pairs.iter().cloned().collect();
         settings.check(declared).map_err(|error| BadUsage(error.to_string()))?;
         Ok(settings)
     }

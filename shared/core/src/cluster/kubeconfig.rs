@@ -63,6 +63,11 @@ impl Kubeconfig {
         &self.context
     }
 
+    /// The URL of the API server.
+    pub fn server(&self) -> Option<&str> {
+        self.cluster.server.as_deref()
+    }
+
     /// Whether its credentials come from a program, so that it cannot be stored.
     pub fn needs_plugin(&self) -> bool {
         self.user.exec.is_some()

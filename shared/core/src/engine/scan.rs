@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Engine, rebuild::rebuild, tally::Tally, working_time};
+use super::{Engine, outage::PROBE_TIMEOUT, rebuild::rebuild, tally::Tally, working_time};
 use crate::{
     cluster::ClusterError,
     error::Error,
@@ -12,7 +12,7 @@ use crate::{
     sdk::Scope,
     store::{
         Access, Damaged, Record, Registration,
-        health::{self, Health},
+        health::{self, Health, KubernetesVersion},
         partition,
     },
     util::{
@@ -23,6 +23,8 @@ use crate::{
 
 /// A scan request this old is dropped, since the sweep has sent a newer one.
 const STALE_AFTER: Duration = Duration::from_mins(2);
+/// The version is the cluster's own text, and must not fill the row.
+const VERSION_LIMIT: usize = 64;
 
 impl Engine {
     pub(super) async fn scan(&self, scope: &Scope, asked_at: Timestamp, deadline: Timestamp) -> Result<(), Error> {
@@ -81,13 +83,30 @@ impl Engine {
         if !scope.is_down() && scope.health.as_ref().is_some_and(is_current) {
             return Ok(());
         }
+        // The row is about to be written anyway, so the version costs no write of its own.
+        let kubernetes = self.ask_version(scope, deadline).await;
         let note = |health: &mut Health| {
+            if kubernetes.is_some() {
+                health.kubernetes.clone_from(&kubernetes);
+            }
             if !is_current(health) && health.outage.is_none() {
                 (health.checked_at, health.problem, health.stalled) = (began, problem.clone(), stalled);
                 health.denied = denied;
             }
         };
         self.edit_health(scope, began, note).await.map(drop)
+    }
+
+    /// `None` if the stored version is fresh enough. A cluster that does not tell it keeps the one that is known.
+    async fn ask_version(&self, scope: &Scope, deadline: Timestamp) -> Option<KubernetesVersion> {
+        let (known, now) = (scope.health.as_ref().and_then(|health| health.kubernetes.as_ref()), self.ports.now());
+        if known.is_some_and(|known| known.is_fresh(now)) {
+            return None;
+        }
+        let ask = async { Ok::<_, Error>(scope.open().await?.version().await?.git_version) };
+        let told = tokio::time::timeout(PROBE_TIMEOUT.min(working_time(now, deadline)), ask).await;
+        let told = told.ok().and_then(Result::ok).map(|version| shorten(&version, VERSION_LIMIT));
+        Some(KubernetesVersion { version: told.or_else(|| known?.version.clone()), asked_at: now })
     }
 
     async fn within<T>(&self, deadline: Timestamp, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {

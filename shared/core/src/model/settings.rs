@@ -158,6 +158,11 @@ impl Settings {
         self.0.get(name).map(String::as_str)
     }
 
+    /// Every value that was given, by name and unparsed.
+    pub fn given(&self) -> &BTreeMap<String, String> {
+        &self.0
+    }
+
     /// These settings with `overrides` on top.
     pub fn with(&self, overrides: &Self) -> Self {
         self.0.iter().chain(&overrides.0).collect()

@@ -18,6 +18,8 @@ const PARTITION: &str = "health";
 pub const REFRESH: Duration = Duration::from_mins(10);
 /// Likewise for the time of the last event, which people look at when they wonder if events arrive.
 pub const EVENT_REFRESH: Duration = Duration::from_mins(1);
+/// A cluster is seldom upgraded, so its version is not worth a call in every scan.
+const VERSION_REFRESH: Duration = Duration::from_hours(1);
 /// Beyond its interval and the lag of its record, for the sweep's own period.
 const SCAN_GRACE: Duration = Duration::from_mins(5);
 /// Kept short, because a probe is cheap and this is how long the end of an outage can go unnoticed.
@@ -42,6 +44,24 @@ pub struct Health {
     pub stalled: u32,
     /// When the cluster last told of a change. This lags by up to [`EVENT_REFRESH`].
     pub last_event: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<KubernetesVersion>,
+}
+
+/// What a scan last learnt of the API server's version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KubernetesVersion {
+    /// Such as `v1.34.1`. `None` if the API server has never told it.
+    pub version: Option<String>,
+    /// A question that got no answer counts too, so that it is not repeated in every scan.
+    pub asked_at: Timestamp,
+}
+
+impl KubernetesVersion {
+    pub(crate) fn is_fresh(&self, now: Timestamp) -> bool {
+        until(self.asked_at, now) < VERSION_REFRESH
+    }
 }
 
 /// While it lasts, no step runs unless someone asks, and only scans try the cluster.
@@ -66,6 +86,7 @@ impl Health {
             outage: None,
             stalled: 0,
             last_event: None,
+            kubernetes: None,
         }
     }
 

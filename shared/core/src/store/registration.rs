@@ -12,7 +12,7 @@ use super::{Damaged, Edit, Stored, Table, health::Health};
 use crate::{
     cluster::is_dns_label,
     error::Error,
-    model::{Message, Settings},
+    model::{Message, Settings, format::FormatError},
     ports::{Address, eks::EksCluster},
 };
 
@@ -119,6 +119,32 @@ impl Table {
             Edit::Put(Registration { paused, ..cluster.clone() })
         };
         self.overwrite(&cluster.address(), replace).await
+    }
+
+    /// Like [`Table::cluster`], for a caller that will replace a damaged row, and so takes it for an absent one.
+    pub async fn intact_cluster(&self, name: &str) -> Result<Option<Registration>, Error> {
+        match self.cluster(name).await {
+            Err(Error::Row { source: FormatError::Malformed(_), .. }) => Ok(None),
+            found => found,
+        }
+    }
+
+    /// Stores what `amend` makes of a registration, unless it refuses. Returns the registration before and after.
+    ///
+    /// `amend` is asked again if another writer came first, so no update is lost. A damaged row counts as absent.
+    pub async fn amend_cluster<E: Send>(
+        &self,
+        name: &str,
+        amend: impl Fn(Option<&Registration>) -> Result<Registration, E> + Send + Sync,
+    ) -> Result<Result<(Option<Registration>, Registration), E>, Error> {
+        let address = Registration::locate(name);
+        self.discard_if_damaged::<Registration>(&address).await?;
+        let decide = |stored: Option<&Registration>| match amend(stored) {
+            Ok(amended) if stored == Some(&amended) => (Edit::Keep, Ok((stored.cloned(), amended))),
+            Ok(amended) => (Edit::Put(amended.clone()), Ok((stored.cloned(), amended))),
+            Err(refusal) => (Edit::Keep, Err(refusal)),
+        };
+        self.update(&address, decide).await
     }
 
     /// Stops all work on a cluster. Its records stay, so registering it again carries on where it stopped.

@@ -1,10 +1,13 @@
 //! Registers, prepares and removes clusters.
 //!
-//! A [`ClusterRequest`] is checked into a [`ClusterSpec`], and [`register`] stores that. A file of clusters, the
-//! `register` function and `podless run` take the same steps, each with checks of its own before them.
+//! A file of clusters and the `register` function declare a whole registration: a [`ClusterSpec`], which [`register`]
+//! stores. A person gives only an [`Amendment`], which an [`Addition`] or [`amend()`] lays over what is stored.
 
+mod amend;
+mod amendment;
 mod file;
 mod finalizers;
+mod identity;
 mod login;
 mod own;
 mod prepare;
@@ -14,9 +17,12 @@ mod roles;
 mod spec;
 mod webhook;
 
+pub use amend::{Addition, AmendError, amend, eks_access};
+pub use amendment::{Amendment, Edits};
 pub(crate) use file::ClusterEntry;
 pub use file::{ApplyError, FileError, apply_file, parse_file};
 pub use finalizers::{ReleaseError, release_finalizers};
+pub(crate) use identity::eks_place;
 pub use login::Login;
 pub use own::{OwnCluster, OwnClusterError};
 pub use prepare::{Preparation, PrepareOptions, PrepareRequest};
@@ -26,5 +32,5 @@ pub use remove::remove;
 pub(crate) use remove::unregister;
 pub(crate) use roles::check_roles;
 pub use roles::parse_roles;
-pub use spec::{CheckedRequest, ClusterRequest, ClusterSpec, Credentials, InvalidCluster, parse_variable};
+pub use spec::{ClusterSpec, Credentials, InvalidCluster, parse_variable};
 pub use webhook::{WebhookChoice, WebhookRequest};

@@ -1,17 +1,16 @@
 //! The cluster that `podless run` registers for itself when it starts.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, convert::Infallible};
 
 use podless_core::{
-    Ports, Settings,
+    Ports,
     cluster::Connection,
     store::{Access, Registration},
 };
-use podless_sets::Profile;
 
 use super::{
-    registry::{Rebinding, announce, claim, store},
-    spec::{ClusterSpec, Credentials},
+    amendment::blank,
+    registry::{Rebinding, announce, claim},
 };
 use crate::{error::Error, reconcilers::Reconcilers};
 
@@ -46,20 +45,18 @@ impl OwnCluster<'_> {
                 ports.table.unregister(&other.name).await.map_err(Error::from)?;
             }
         }
-        store(ports, &self.spec(&registered)).await?;
+        let Ok(_) = ports
+            .table
+            .amend_cluster(self.name, |earlier| Ok::<_, Infallible>(self.over(earlier)))
+            .await
+            .map_err(Error::from)?;
         Ok(announce(ports, known).await?)
     }
 
     /// The cluster keeps the settings, labels and variables that `cluster add` gave it.
-    fn spec(&self, registered: &[Registration]) -> ClusterSpec {
-        let new = Registration::new(self.name, BTreeSet::new(), Settings::default(), self.access.clone());
-        let earlier = registered.iter().find(|earlier| earlier.name == self.name).unwrap_or(&new);
-        ClusterSpec {
-            profile: Profile::of(earlier),
-            reconcilers: self.reconcilers.clone(),
-            settings: earlier.settings.clone(),
-            credentials: Credentials::Ready(self.access.clone()),
-        }
+    fn over(&self, earlier: Option<&Registration>) -> Registration {
+        let earlier = earlier.cloned().unwrap_or_else(|| blank(self.name, self.access.clone()));
+        Registration { reconcilers: self.reconcilers.clone(), access: self.access.clone(), ..earlier }
     }
 
     /// The last run may not have bound its name, but its registration still says which cluster it pointed at.

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use podless_core::{
     Claimant, Ports,
     cluster::Connection,
-    store::{Access, Registration, Table},
+    store::{Registration, Table},
 };
 
-use super::spec::{ClusterSpec, Credentials};
+use super::spec::ClusterSpec;
 use crate::{
     backend::Backend,
     error::Error,
@@ -27,7 +27,7 @@ pub struct Rebinding {
 
 impl Rebinding {
     /// Stores the consent, which the next contact with the cluster uses up.
-    async fn store(self, table: &Table, name: &str, reconcilers: &BTreeSet<String>) -> Result<(), Error> {
+    pub(super) async fn store(self, table: &Table, name: &str, reconcilers: &BTreeSet<String>) -> Result<(), Error> {
         if self.rebuilt || self.take_over {
             let take_over = if self.take_over { reconcilers } else { &BTreeSet::new() };
             table.rebind(name, self.rebuilt, take_over).await?;
@@ -66,13 +66,8 @@ pub async fn claim(
 }
 
 /// Writes the kubeconfig's secret, if there is one, and then the registration.
-pub async fn store(ports: &Ports, spec: &ClusterSpec) -> Result<Registration, Error> {
-    let access = match &spec.credentials {
-        Credentials::Ready(access) => access.clone(),
-        Credentials::Kubeconfig(text) => {
-            Access::Secret { reference: ports.secrets.put(&format!("clusters/{}", spec.name()), text).await? }
-        }
-    };
+async fn store(ports: &Ports, spec: &ClusterSpec) -> Result<Registration, Error> {
+    let access = spec.credentials.store(spec.name(), ports).await?;
     let cluster = Registration {
         labels: (*spec.profile.labels).clone(),
         vars: (*spec.profile.vars).clone(),

@@ -15,7 +15,11 @@ use podless_sets::{Profile, Variable};
 use serde_json::{Value, json};
 
 use super::{login::Login, roles::check_roles};
-use crate::reconcilers::{ChoiceError, Reconcilers};
+use crate::{
+    change::Part,
+    error::Error,
+    reconcilers::{ChoiceError, Reconcilers},
+};
 
 /// The most bytes of labels and variables, since each rollout holds a copy of them.
 const PROFILE_LIMIT: usize = 16 << 10;
@@ -79,6 +83,8 @@ pub enum InvalidCluster {
     NameLabel,
     #[error("its labels and variables have {0} bytes, and the limit is {PROFILE_LIMIT}")]
     TooLarge(usize),
+    #[error("the cluster has no {part} {key:?} to remove")]
+    NothingToRemove { part: Part, key: String },
 }
 
 impl ClusterRequest {
@@ -108,7 +114,7 @@ impl CheckedRequest<'_> {
     }
 }
 
-fn check_profile(profile: &Profile) -> Result<(), InvalidCluster> {
+pub fn check_profile(profile: &Profile) -> Result<(), InvalidCluster> {
     if let Some(key) = profile.labels.keys().chain(profile.vars.keys()).find(|key| !Variable::is_key(key)) {
         return Err(InvalidCluster::Key(key.clone()));
     }
@@ -139,6 +145,28 @@ impl Credentials {
             Login::Kubeconfig { kubeconfig, .. } => Self::Kubeconfig(kubeconfig.to_secret()?),
         })
     }
+
+    /// Whether `stored` leads to these very credentials.
+    pub(super) async fn are_stored_as(&self, stored: &Access, ports: &Ports) -> bool {
+        match (self, stored) {
+            (Self::Ready(wanted), stored) => wanted == stored,
+            // Someone who may write the secret and not read it just writes it again.
+            (Self::Kubeconfig(text), Access::Secret { reference }) => {
+                ports.secrets.get(reference).await.is_ok_and(|stored| stored == text.as_bytes())
+            }
+            (Self::Kubeconfig(_), _) => false,
+        }
+    }
+
+    /// Writes the kubeconfig's secret, if there is one. Returns what the registration is to hold.
+    pub(super) async fn store(&self, cluster: &str, ports: &Ports) -> Result<Access, Error> {
+        Ok(match self {
+            Self::Ready(access) => access.clone(),
+            Self::Kubeconfig(text) => {
+                Access::Secret { reference: ports.secrets.put(&format!("clusters/{cluster}"), text).await? }
+            }
+        })
+    }
 }
 
 impl ClusterSpec {
@@ -150,13 +178,6 @@ impl ClusterSpec {
     pub(crate) async fn is_met_by(&self, stored: &Registration, ports: &Ports) -> bool {
         (&self.profile, &self.reconcilers, &self.settings)
             == (&Profile::of(stored), &stored.reconcilers, &stored.settings)
-            && match (&self.credentials, &stored.access) {
-                (Credentials::Ready(wanted), stored) => wanted == stored,
-                // Someone who may write the secret and not read it just writes it again.
-                (Credentials::Kubeconfig(text), Access::Secret { reference }) => {
-                    ports.secrets.get(reference).await.is_ok_and(|stored| stored == text.as_bytes())
-                }
-                (Credentials::Kubeconfig(_), _) => false,
-            }
+            && self.credentials.are_stored_as(&stored.access, ports).await
     }
 }

@@ -10,9 +10,12 @@ use kube::{
     Api,
     api::{DeleteParams, Patch, PatchParams},
 };
-use podless_core::{ClusterError, Id, Ports, Settings, admin, cluster::Connection, store::Webhook};
+use podless_core::{
+    ClusterError, Id, Ports, Settings, admin,
+    cluster::Connection,
+    store::{Registration, Webhook},
+};
 
-use super::spec::ClusterSpec;
 use crate::{
     backend::Backend,
     error::Error,
@@ -60,8 +63,8 @@ struct Rules<'a> {
 }
 
 impl<'a> WebhookRequest<'a> {
-    pub fn of(spec: &'a ClusterSpec, choice: WebhookChoice) -> Self {
-        Self { cluster: spec.name(), reconcilers: &spec.reconcilers, settings: &spec.settings, choice }
+    pub fn of(cluster: &'a Registration, choice: WebhookChoice) -> Self {
+        Self { cluster: &cluster.name, reconcilers: &cluster.reconcilers, settings: &cluster.settings, choice }
     }
 
     /// `connect` is only awaited if the cluster has to be changed. With a state folder there is nothing to do.

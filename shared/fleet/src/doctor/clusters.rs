@@ -195,7 +195,7 @@ fn judge_access(
             let backend = backend.map(|found| match found {
                 Ok(detail) => subject("backend").ok(detail),
                 Err(problem) => subject("backend")
-                    .failed(problem, format!("Correct the setting with `podless cluster add {name} --set KEY=VALUE`")),
+                    .failed(problem, format!("Correct the setting with `podless cluster set {name} --set KEY=VALUE`")),
             });
             let checks = [
                 subject("access").ok(format!("Kubernetes {version}")),

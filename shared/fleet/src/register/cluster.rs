@@ -158,11 +158,8 @@ fn read(mut given: Properties, mut previous: Properties, known: &Reconcilers) ->
 
 /// What tells one registered cluster from another, with no call to either.
 fn subject(access: &Access, backend: &Backend) -> String {
-    let Access::Eks(EksCluster { name, region, role, roles }) = access else { return "a stored kubeconfig".into() };
-    let own = backend.stack.as_ref().and_then(|stack| stack.config.region()).map(ToString::to_string);
-    let account = role.iter().chain(roles.values()).find_map(|role| role.split(':').nth(4));
-    let account = account.map(|account| format!(" of account {account}")).unwrap_or_default();
-    format!("the EKS cluster {name} in {}{account}", region.clone().or(own).unwrap_or_default())
+    let Access::Eks(eks) = access else { return "a stored kubeconfig".into() };
+    clusters::eks_place(eks, backend)
 }
 
 /// Binds the cluster, and gives it its CRDs, roles and webhook. Returns its UID. It is safe to repeat.

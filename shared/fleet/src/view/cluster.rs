@@ -27,6 +27,8 @@ pub struct ClusterSummary {
     pub scans: Vec<Health>,
     #[serde(rename = "lastEvent")]
     pub last_event: Option<Timestamp>,
+    #[serde(rename = "kubernetesVersion")]
+    pub kubernetes_version: Option<String>,
 }
 
 /// What keeps a reconciler from a cluster as a whole. It is displayed as words that follow "The cluster is".
@@ -107,7 +109,20 @@ pub async fn summaries(backend: &Backend, only: Option<&str>) -> Result<Vec<Clus
         let mut scans = health.remove(&name).unwrap_or_default();
         scans.retain(|scan| reconcilers.contains(&scan.reconciler));
         let last_event = scans.iter().filter_map(|scan| scan.last_event).max();
-        ClusterSummary { name, reconcilers, settings, access, paused, labels, vars, scans, last_event }
+        let told = scans.iter().filter_map(|scan| scan.kubernetes.as_ref()).filter(|it| it.version.is_some());
+        let kubernetes_version = told.max_by_key(|it| it.asked_at).and_then(|it| it.version.clone());
+        ClusterSummary {
+            name,
+            reconcilers,
+            settings,
+            access,
+            paused,
+            labels,
+            vars,
+            scans,
+            last_event,
+            kubernetes_version,
+        }
     };
     Ok(backend.clusters(only).await?.into_iter().map(summarise).collect())
 }

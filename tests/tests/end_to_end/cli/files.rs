@@ -66,7 +66,7 @@ async fn a_kubeconfig_and_a_fleet() -> Result<()> {
     let folder = scratch("files")?;
     let kubeconfig = "apiVersion: v1\nkind: Config\ncurrent-context: a\ncontexts:\n- name: a\n  context: {cluster: c, user: u}\n\
                       clusters:\n- name: c\n  cluster:\n    server: https://127.0.0.1:1\nusers:\n- name: u\n  user:\n    token: abc\n";
-    let add = "podless cluster add a --kubeconfig config --state s; cat s/secrets/clusters/a";
+    let add = "rm -rf s; podless cluster add a --kubeconfig config --state s; cat s/secrets/clusters/a";
     assert!(same_for_all(&folder, "config", kubeconfig, add).await?.contains(r#""token":"abc""#));
     for saved in as_saved(kubeconfig) {
         let stored = podless_core::cluster::Kubeconfig::from_secret(saved.as_bytes())?.to_secret()?;

@@ -63,7 +63,8 @@ async fn a_name_is_bound_to_its_cluster() -> Result<()> {
 
     // A running engine finds it out by itself, as a stack does.
     let _engine = runs(&state, dev, "--cluster=dev").await?;
-    command(&state, prod, "cluster add dev --reconcilers=operations")?.read().await?;
+    let fleet = format!("clusters: [{{name: dev, kubeconfig: '{}', reconcilers: [operations]}}]", prod.display());
+    command(&state, prod, "cluster apply -f -")?.feed(&fleet).await?;
     comes_to_say(&state, "status", elsewhere).await?;
     assert_eq!(comes_to_say(&state, "doctor", "dev: binding").await?, Some(1));
     command(&state, prod, "cluster add dev --reconcilers=operations --rebuilt")?.read().await?;

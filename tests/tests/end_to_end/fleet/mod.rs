@@ -5,8 +5,10 @@ use std::ops::Deref;
 use podless_testbed::{ControlPlane, Crds, Result, Run};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
+mod amending;
 mod attach;
 mod binding;
+mod credentials;
 mod eks;
 mod registry;
 mod roles;

@@ -21,7 +21,7 @@ async fn only_prune_uninstalls_and_it_takes_dependants_first() -> Result<()> {
     );
     fleet.apply(&both, "", 0).await?;
 
-    fleet.add_again("prod", "").await?;
+    fleet.expect("cluster set prod --label env-", 0).await?;
     assert!(fleet.apply(&both, "", 0).await?.contains("left over: db on prod\nleft over: web on prod\n"));
     let only_db = "name: platform\naddons:\n  db: {chart: ./charts/db, namespace: NAMESPACE, clusters: {env: dev}}\n";
     fleet.apply(only_db, "", 0).await?;

@@ -223,3 +223,23 @@ async fn lost_credentials_or_rights_are_shown_with_their_fix_and_raise_the_alarm
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_version_is_asked_for_once_an_hour_even_if_it_is_refused() -> Result<()> {
+    let bench = bench().await?;
+    // With an interval, every scan writes its row.
+    let settings = Settings::from_iter([("SCAN_INTERVAL", "20m")]);
+    bench.stepper.ports.table.register(&Registration { settings, ..bench.registration().await? }).await?;
+    let mut asked = Vec::new();
+    for minute in (0..=100).step_by(20) {
+        bench.stepper.scan().await?;
+        asked.extend(bench.stepper.proxy.take_calls().iter().filter(|call| call.path == "/version").map(|_| minute));
+        let health = bench.health().await?.context("not scanned")?;
+        let version = health.kubernetes.and_then(|known| known.version);
+        assert!(health.problem.is_none() && version.is_some_and(|it| it.starts_with("v1.")), "at minute {minute}");
+        bench.stepper.proxy.spoil(|call| (call.path == "/version").then_some(Fault::Refuse(500)));
+        bench.stepper.advance(Duration::from_mins(20));
+    }
+    assert_eq!(asked, [0, 60]);
+    Ok(())
+}

@@ -2,12 +2,12 @@ use clap::Args;
 use podless_core::store::cluster_name;
 use podless_fleet::{
     Reconcilers,
-    clusters::{self, ClusterRequest, Credentials, InvalidCluster, WebhookChoice, WebhookRequest, parse_variable},
-    reconcilers,
+    clusters::{Addition, Amendment, Credentials, WebhookChoice, WebhookRequest},
 };
 
+use super::refusal::explain;
 use crate::{
-    args::{AccessArgs, BackendArgs, BadUsage, BindingArgs, SettingsArgs, WebhookArgs, known, pair},
+    args::{AccessArgs, BackendArgs, BindingArgs, EditArgs, WebhookArgs, known},
     output, progress,
 };
 
@@ -20,18 +20,11 @@ pub struct AddArgs {
     backend: BackendArgs,
     #[command(flatten)]
     access: AccessArgs,
-    /// The reconcilers that serve the cluster
-    #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = reconcilers::DEFAULT, value_parser = known::names())]
-    reconcilers: Vec<String>,
-    /// Give it a label, by which sets select clusters. May be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
-    labels: Vec<(String, String)>,
-    /// Give it a variable, for `${vars.KEY}`. Whole numbers, true and false keep their type unless they are in double
-    /// quotes. May be repeated
-    #[arg(long = "var", value_name = "KEY=VALUE", value_parser = pair)]
-    vars: Vec<(String, String)>,
+    /// The reconcilers that serve the cluster [default: those that it has, else packages]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = known::names())]
+    reconcilers: Option<Vec<String>>,
     #[command(flatten)]
-    settings: SettingsArgs,
+    edits: EditArgs,
     #[command(flatten)]
     binding: BindingArgs,
     #[command(flatten)]
@@ -40,22 +33,27 @@ pub struct AddArgs {
 
 impl AddArgs {
     pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
-        let request = ClusterRequest {
-            name: self.name,
-            reconcilers: self.reconcilers,
-            settings: self.settings.unchecked(),
-            labels: self.labels.into_iter().collect(),
-            vars: self.vars.into_iter().map(|(key, value)| (key, parse_variable(value))).collect(),
+        let name = self.name.as_str();
+        let amendment =
+            Amendment { reconcilers: self.reconcilers.map(FromIterator::from_iter), ..self.edits.amendment() };
+        amendment.check(known).map_err(explain)?;
+        let present = self.backend.open_if_present(known).await?;
+        let stored = match &present {
+            Some(backend) => backend.ports.table.intact_cluster(name).await?,
+            None => None,
         };
-        let bad_usage = |invalid: InvalidCluster| BadUsage(invalid.to_string());
-        let request = request.check(known).map_err(bad_usage)?;
-        let login = self.access.login()?;
-        let spec = request.with_credentials(Credentials::of(&login, self.backend.is_folder())?).map_err(bad_usage)?;
-        let backend = self.backend.create(known).await?;
-        clusters::register(&backend, &spec, self.binding.rebinding(), &progress::print).await?;
+        let login = self.access.login_to(stored.as_ref())?;
+        let credentials = Credentials::of(&login, self.backend.is_folder())?;
+        let addition = Addition::new(name, stored, &amendment, &login, credentials, known).map_err(explain)?;
+        let backend = match present {
+            Some(backend) => backend,
+            None => self.backend.create(known).await?,
+        };
+        let registered = addition.register(&backend, self.binding.rebinding(), &progress::print);
+        let cluster = Box::pin(registered).await.map_err(explain)?;
 
-        let (name, choice) = (spec.name(), self.webhook.choice());
-        let set_up = WebhookRequest::of(&spec, choice).apply(&backend, login.connect(), &progress::print);
+        let choice = self.webhook.choice();
+        let set_up = WebhookRequest::of(&cluster, choice).apply(&backend, login.connect(), &progress::print);
         let Err(error) = Box::pin(set_up).await.map_err(anyhow::Error::from) else { return Ok(()) };
         // The credentials are meant for the functions, and need not be an administrator's or work from here.
         let remedy = format!(

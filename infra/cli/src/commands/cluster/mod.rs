@@ -5,15 +5,19 @@ mod add;
 mod apply;
 mod bootstrap;
 mod list;
+mod refusal;
 mod remove;
+mod set;
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
-    /// Register a cluster, or replace its registration. On a stack, also set up its webhook
+    /// Register a cluster, or give it new credentials. What is not given stays. On a stack, also set up its webhook
     Add(add::AddArgs),
+    /// Change some labels, variables or settings of a registered cluster. It is not contacted
+    Set(set::SetArgs),
     /// Register every cluster in a YAML file. None is contacted
     Apply(apply::ApplyArgs),
-    /// List the registered clusters, and how their last scans went
+    /// List the registered clusters, their versions and labels, and how their last scans went
     List(list::ListArgs),
     /// Stop all work on a cluster, and take its webhook away. Nothing is uninstalled
     Remove(remove::RemoveArgs),
@@ -25,6 +29,7 @@ impl ClusterCommand {
     pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
         match self {
             Self::Add(command) => command.execute(known).await,
+            Self::Set(command) => command.execute(known).await,
             Self::Apply(command) => command.execute(known).await,
             Self::List(command) => command.execute(known).await,
             Self::Remove(command) => command.execute(known).await,
