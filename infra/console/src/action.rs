@@ -7,7 +7,10 @@ use podless_fleet::{
     rollouts, view,
     words::count,
 };
-use podless_rollouts::{admin::Set, stored::Verb};
+use podless_rollouts::{
+    admin::{Seen, Set, Undoing},
+    stored::Verb,
+};
 use podless_sets::ROLLOUTS;
 
 use crate::{
@@ -21,7 +24,7 @@ pub enum Action {
         set: String,
         number: u64,
         steer: Steer,
-        /// The [`troubles`] that its confirmation showed, if it would end them.
+        /// A digest of what its confirmation showed: a change list, or the [`troubles`] that it would end.
         shown: Option<String>,
     },
     Cluster(String, Order),
@@ -125,7 +128,8 @@ impl Action {
             Self::Rollout { set, number, steer, shown } => {
                 backend.require([ROLLOUTS])?;
                 let set = still_at(ports, set, *number).await?;
-                if shown.as_ref().is_some_and(|shown| *shown != troubles(&set)) {
+                let (shown, ends_troubles) = (shown.as_deref(), matches!(steer, Steer::Resume | Steer::Skip(_)));
+                if ends_troubles && shown.is_some_and(|shown| shown != troubles(&set)) {
                     let refusal = "What has failed or halted is no longer what you were shown. Nothing was changed.";
                     return Err(Mistake::Refused(refusal.into()).into());
                 }
@@ -135,12 +139,14 @@ impl Action {
                     Steer::Resume => Verb::Resume,
                     Steer::Skip(cluster) => Verb::Skip { cluster },
                     Steer::Undo(to) => {
-                        let started = set.undo(ports, to, false, &backend.caller().await?, None).await?;
+                        let started = set
+                            .undo(ports, &Undoing { to, shown, ..Undoing::default() }, &backend.caller().await?)
+                            .await?;
                         return Ok(format!("rollout {started} of {} started", set.name));
                     }
                 };
                 let outcome = format!("rollout {number} of {}: {}", set.name, view::rollout::verb(&verb));
-                rollouts::act(backend, &set, verb).await?;
+                rollouts::act(backend, &set, verb, Seen { rollout: Some(*number), list: shown }).await?;
                 Ok(outcome)
             }
             Self::Cluster(name, Order::Wake) => {

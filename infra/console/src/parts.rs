@@ -2,8 +2,14 @@
 
 use askama::{Template, filters::HtmlSafe};
 use jiff::Timestamp;
-use podless_fleet::{view::Mark, words::relative};
-use podless_rollouts::stored::{ClusterState, State};
+use podless_fleet::{
+    view::{Mark, rollout::change_lines},
+    words::relative,
+};
+use podless_rollouts::{
+    changes::ChangeList,
+    stored::{ClusterState, State},
+};
 
 use crate::{action::Action, link};
 
@@ -53,11 +59,25 @@ pub struct Dots {
     pub dots: Vec<(String, String, Badge)>,
 }
 
+/// A change list.
+#[derive(Template)]
+#[template(path = "changes.html")]
+pub struct Changes {
+    lines: Vec<String>,
+}
+
 impl HtmlSafe for Badge {}
+impl HtmlSafe for Changes {}
 impl HtmlSafe for Prose {}
 impl HtmlSafe for When {}
 impl HtmlSafe for Button {}
 impl HtmlSafe for Dots {}
+
+impl Changes {
+    pub fn of(list: &ChangeList) -> Self {
+        Self { lines: change_lines(list) }
+    }
+}
 
 impl Badge {
     pub fn of(mark: Mark) -> Self {

@@ -151,8 +151,15 @@ impl Frame<'_> {
             Some(Mistake::Invalid(_)) => (StatusCode::BAD_REQUEST, "That cannot be understood", self),
             Some(Mistake::Absent(_)) => (StatusCode::NOT_FOUND, "Not found", self),
             Some(Mistake::Refused(_)) => (StatusCode::CONFLICT, "That cannot be done", self),
+            None if is_refusal(error) => (StatusCode::CONFLICT, "That cannot be done", self),
             None => (status, title, self.failed()),
         };
         Ok((status, frame.around(Content::message(title, &describe(error.as_ref()), link::FLEET)?)?))
     }
+}
+
+/// Whether a set has refused what was asked of it, which says nothing of the store.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    let wrapped = || if let podless_fleet::Error::Rollouts(inner) = error.downcast_ref()? { Some(inner) } else { None };
+    error.downcast_ref().or_else(wrapped).is_some_and(|it| !matches!(it, podless_rollouts::admin::Error::Core(_)))
 }

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use podless_rollouts::{admin::Set, stored::Verb};
+use podless_rollouts::{
+    admin::{Seen, Set},
+    changes::ChangeList,
+    stored::Verb,
+};
 use podless_sets::set_key;
 
 use crate::{backend::Backend, error::Error, event::Observer};
@@ -13,9 +17,11 @@ pub const POLL: Duration = Duration::from_millis(200);
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Records an approval, a pause, a resume or a skip. A pause returns once no further cluster can start.
-pub async fn act(backend: &Backend, set: &Set, verb: Verb) -> Result<(), Error> {
+///
+/// For an approval, it returns the change list that is approved.
+pub async fn act(backend: &Backend, set: &Set, verb: Verb, seen: Seen<'_>) -> Result<Option<ChangeList>, Error> {
     let is_pause = verb == Verb::Pause;
-    set.act(&backend.ports, verb, &backend.caller().await?).await?;
+    let approved = set.act(&backend.ports, verb, seen, &backend.caller().await?).await?;
     // A step that began before the pause may still start clusters.
     let taken_in = async {
         let is_open = |set: Set| set.is_busy && !set.is_stopped && !set.progress.is_paused;
@@ -27,7 +33,7 @@ pub async fn act(backend: &Backend, set: &Set, verb: Verb) -> Result<(), Error> 
     if is_pause && !backend.is_idle()? {
         tokio::time::timeout(PAUSE_TIMEOUT, taken_in).await.map_err(|_| Error::PauseNotSeen)??;
     }
-    Ok(())
+    Ok(approved)
 }
 
 /// Drops a set, and leaves its Packages and releases as they are.

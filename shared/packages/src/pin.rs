@@ -6,12 +6,14 @@
 use podless_core::{
     Error,
     ports::Address,
-    store::{Stored, Table},
+    store::{Blobs, Stored, Table},
     util::digest_of,
 };
 use podless_helm::values::Values;
-use podless_sets::{PACKAGES, Profile, Rendered, folder, package::PackageSpec, stored_address};
+use podless_sets::{Addon, PACKAGES, Profile, Removal, Rendered, folder, package::PackageSpec, stored_address};
 use serde::{Deserialize, Serialize};
+
+use crate::error::SetError;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +33,12 @@ pub struct Pin {
     pub uid: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withheld: Option<Withheld>,
+    /// How the add-on leaves, once its hold is [`Hold::Removing`]. Without this, it is uninstalled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removal: Option<Removal>,
+    /// The add-on that this one was renamed from, and whose release it takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub predecessor: Option<String>,
 }
 
 /// The values that a spec leaves out, since they go into a Secret.
@@ -62,7 +70,7 @@ pub enum Hold {
     Wanted,
     /// It has left the set's file, and keeps running.
     LeftOver,
-    /// `--prune` has come to it, so deleting the Package uninstalls the release.
+    /// A rollout is taking it off the cluster, so a deleted Package is not made again.
     Removing,
     /// After `rollout forget` the spec stays valid, but edits are no longer reverted.
     Released,
@@ -98,10 +106,27 @@ impl Pin {
         self.spec == Self::digest(spec)
     }
 
+    /// How the add-on leaves the cluster, if a rollout is removing it.
+    pub fn removal(&self) -> Option<Removal> {
+        (self.hold == Hold::Removing).then(|| self.removal.unwrap_or(Removal::Uninstall))
+    }
+
+    /// The spec that it allows, and the values that the spec leaves out.
+    pub(crate) async fn spec(&self, table: &Table) -> Result<(PackageSpec, Values), crate::error::Error> {
+        let rendered = render(&table.blobs(&folder(&self.set)), &self.addon, &self.cluster).await?;
+        Ok((Withheld::spec(&rendered, self.withheld.as_ref()), rendered.withheld))
+    }
+
     /// Whether the set makes the Package again if it is deleted.
     pub fn keeps(&self) -> bool {
         matches!(self.hold, Hold::Wanted | Hold::LeftOver)
     }
+}
+
+/// Reads an add-on from its blob, and renders it for the cluster.
+pub(crate) async fn render(blobs: &Blobs, addon: &str, cluster: &Profile) -> Result<Rendered, crate::error::Error> {
+    let addon: Addon = blobs.read(addon).await?;
+    Ok(addon.render(cluster).map_err(|source| SetError::Render { addon: addon.name.clone(), source })?)
 }
 
 /// The charts that sets keep in the table. It can only read them.

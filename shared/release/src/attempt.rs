@@ -7,13 +7,16 @@ use podless_core::cluster::Reader;
 use podless_helm::{
     hook::{DeletePolicy, Event, Phase},
     manifest::{self, CRD, ObjectError},
+    object::Object,
     records::{Content, History, Labels, Revision, Status},
 };
 use serde_json::Value;
 
 use crate::{
     error::Error,
+    facts::Options,
     progress::{HookId, HookRun, Progress, Verb},
+    rules::claim::may_recreate,
 };
 
 #[derive(Clone, Debug)]
@@ -186,6 +189,11 @@ impl Attempt {
     /// Deleting a CRD would delete its resources, so no policy applies to one.
     pub(crate) fn deletes(&self, slot: &HookSlot, policy: DeletePolicy) -> bool {
         slot.body["kind"] != CRD && self.content.hooks.get(slot.id.hook).is_some_and(|hook| hook.has_policy(policy))
+    }
+
+    /// Whether the hook would meet the object of an earlier run, and be applied over it.
+    pub fn reuses(&self, slot: &HookSlot, object: &Object, options: &Options) -> bool {
+        slot.is_awaited() && !self.deletes(slot, DeletePolicy::BeforeCreation) && !may_recreate(options, object)
     }
 
     /// The content with the outcome of each hook that has run.

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use podless_core::ClusterError;
+use podless_core::{ClusterError, ObjectRef};
 use podless_helm::{chart::Identity, manifest::owner, matcher::Matcher, object::Object};
 use serde_json::Value;
 
-use crate::{gitops::Manager, progress::HookId};
+use crate::{gitops::Manager, progress::HookId, rules::claim::KEPT};
 
 #[derive(Default)]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
@@ -28,6 +28,10 @@ pub struct Options {
     pub is_return: bool,
     /// For `podless plan`: every write is tried as a dry run, even where the outcome would change no decision.
     pub tries_all: bool,
+    /// Whether an uninstall leaves the claims, volumes, Namespaces and CRDs, as an upgrade does.
+    pub keeps_data: bool,
+    /// Whether the objects that a revision drops are only noted on its record, since another release may yet take them.
+    pub defers_deletions: bool,
 }
 
 /// What is the same for all objects of a release.
@@ -50,6 +54,20 @@ pub(crate) struct Context {
     pub began: Option<Timestamp>,
     /// Whether the release has no record yet.
     pub is_new: bool,
+    /// The objects that other releases have let go of, and that this one may take.
+    pub yielded: Vec<Key>,
+}
+
+/// The API group of an object, and the rest of its identity.
+pub type Key = (String, ObjectRef);
+
+/// An object that the release is to have, and that another release owns.
+pub struct Contested {
+    pub key: Key,
+    /// The namespace and the name of that release.
+    pub owner: (String, String),
+    /// An uninstall of that release has kept it.
+    pub was_kept: bool,
 }
 
 impl Context {
@@ -86,6 +104,12 @@ pub(crate) struct Found {
     pub is_shared: bool,
     /// For an object that is to be taken over: the controller that has not let go of it.
     pub manager: Option<Manager>,
+    /// Whether an earlier revision had it as a hook.
+    pub was_hook: bool,
+    /// For an object that is dropped: how the release that it was taken from renders it, if that still has it.
+    pub heir: Option<Value>,
+    /// For a `StatefulSet` that is uninstalled: its claims, each with its live metadata.
+    pub claims: Vec<(Object, Value)>,
 }
 
 impl Found {
@@ -117,4 +141,21 @@ pub struct Survey {
     pub(crate) unwanted: Vec<Found>,
     /// The hooks that a safeguard may leave alone.
     pub(crate) hooks: Vec<(HookId, Found)>,
+}
+
+impl Survey {
+    pub fn contested(&self) -> Vec<Contested> {
+        let contested = |found: &Found| {
+            let live = found.live.as_ref().filter(|_| found.kind() != "Namespace")?;
+            let (namespace, release) = owner(live).filter(|owner| *owner != self.context.owner())?;
+            let was_kept = live["metadata"]["annotations"][KEPT] == "true";
+            Some(Contested { key: found.object.key(), owner: (namespace.into(), release.into()), was_kept })
+        };
+        self.wanted.iter().filter_map(contested).collect()
+    }
+
+    /// Whether the attempt may delete an object. One that is still in its hooks has not read its objects yet.
+    pub fn may_delete(&self) -> bool {
+        !self.has_objects || self.unwanted.iter().any(|found| found.live.is_some())
+    }
 }

@@ -158,6 +158,7 @@ fn judge(live: &Value) -> Health {
             let held = spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
             short("readyReplicas", replicas, "ready")
                 .or_else(|| short("updatedReplicas", replicas - held, "updated").filter(|_| rolls))
+                .or_else(|| (count("replicas") > replicas).then(|| "its surplus pods have not gone".into()))
         }
         "DaemonSet" => {
             let nodes = count("desiredNumberScheduled");
@@ -222,6 +223,12 @@ mod tests {
                 &json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}}),
                 json!({"readyReplicas": 1}),
                 "",
+            ),
+            (
+                "StatefulSet",
+                &two,
+                json!({"replicas": 3, "readyReplicas": 3, "updatedReplicas": 3}),
+                "its surplus pods have not gone",
             ),
             ("StatefulSet", &on_delete, json!({"readyReplicas": 1}), ""),
             (

@@ -12,6 +12,7 @@
 //! - It may be killed after any call. The attempt then resumes from its stored rendering, runs no finished hook again,
 //!   and deletes no hook that is running.
 //! - Nothing is deleted unless the plan lists it, and nothing before every apply has succeeded.
+//! - An object that was taken from another release goes back to that release, if it still has the object.
 //!
 //! # Assumptions
 //!
@@ -32,10 +33,10 @@ mod survey;
 
 pub use attempt::{Attempt, HookSlot};
 pub use error::{Error, Refusal};
-pub use facts::{Options, Survey};
+pub use facts::{Contested, Key, Options, Survey};
 pub use operation::{Action, Keep, ObjectOperation, Operation, Plan, Write};
 pub use plan::{plan, plan_crds, plan_removal};
-pub use progress::{Progress, Verb};
+pub use progress::{DROPPED, Progress, Verb};
 pub use rules::{claim::shared_namespace, kinds::holds_data, refusals};
 pub use run::{Cause, Ending, Failure, Runner, Wait, let_jobs_expire};
 pub use survey::Surveyor;

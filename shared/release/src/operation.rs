@@ -1,7 +1,7 @@
 //! The list that a plan makes. `podless plan` prints it, and a step runs it.
 
-use podless_core::ClusterError;
-use podless_helm::{hook::Event, object::Object, records::Packed};
+use podless_core::{ClusterError, Obstacle};
+use podless_helm::{hook::Event, object::Object, records::Packed, values::Mask};
 use serde_json::Value;
 
 use crate::{
@@ -40,6 +40,8 @@ pub enum Operation {
 pub enum ObjectOperation {
     Write(Box<Write>),
     Keep(Box<Keep>),
+    /// A merge patch that makes an object safe to delete.
+    Patch(Object, Value),
     /// Waits until these CRDs are served. With `ends_step`, it does not look before the next step.
     AwaitCrds {
         crds: Vec<Object>,
@@ -53,9 +55,10 @@ pub enum ObjectOperation {
     AwaitDeletion,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Action {
     Create,
+    #[default]
     Change,
     /// It existed, and becomes the release's.
     TakeOver,
@@ -65,7 +68,7 @@ pub enum Action {
     HandOver,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Write {
     pub action: Action,
     /// With the body that is sent.
@@ -88,11 +91,27 @@ pub struct Write {
 }
 
 /// An object that stays as it is, although the chart would have it changed or deleted.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Keep {
     pub object: Object,
     pub live: Value,
     pub why: String,
+    /// Whether nothing will ever delete it, so that people are told how to.
+    pub is_abandoned: bool,
     /// A merge patch that keeps it safe from real Helm too, with its field manager.
     pub mark: Option<(&'static str, Value)>,
+}
+
+impl Keep {
+    /// The object and the reason, with the command that would delete what is abandoned.
+    pub fn obstacle(&self, mask: &Mask) -> Obstacle {
+        let mut kept = mask.obstacle(&self.object.reference, self.why.clone());
+        if self.is_abandoned {
+            let (object, namespace) = (&kept.object, &kept.object.namespace);
+            let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
+            let command = format!("kubectl delete {} {}{place}", object.kind.to_lowercase(), object.name);
+            kept.problem = format!("{}; `{command}` deletes it", self.why);
+        }
+        kept
+    }
 }

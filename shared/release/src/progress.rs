@@ -11,7 +11,11 @@ use podless_helm::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::facts::Key;
+
 pub(crate) const ANNOTATION: &str = "packages.eks.amazonaws.com/progress";
+/// On the record of a revision that has dropped objects without deleting them. It lists their kinds and names.
+pub const DROPPED: &str = "packages.eks.amazonaws.com/dropped";
 /// On each hook's object, with the attempt's id and the hook's place in it.
 pub(crate) const ATTEMPT: &str = "packages.eks.amazonaws.com/attempt";
 
@@ -53,6 +57,12 @@ pub struct Progress {
     /// For an uninstall of a deployed revision: that revision's description, in case the uninstall is called off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) deployed_as: Option<String>,
+    /// The objects of other releases that the attempt may take.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub yielded: Vec<Key>,
+    /// The kinds and names of the objects whose deletion is deferred.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) dropped: Vec<Value>,
 }
 
 /// Which object of which of the record's hooks runs, for which event. A hook that is a list has several objects.
@@ -129,6 +139,8 @@ impl Progress {
             leftovers: Vec::new(),
             has_failed: false,
             deployed_as: None,
+            yielded: Vec::new(),
+            dropped: Vec::new(),
         }
     }
 
@@ -165,4 +177,9 @@ impl Progress {
     pub(crate) fn to_annotation(&self) -> String {
         serde_json::json!(self).to_string()
     }
+}
+
+/// The objects that a revision has dropped, and that are not deleted yet.
+pub(crate) fn dropped_by(revision: &Revision) -> Vec<Value> {
+    revision.annotation(DROPPED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }

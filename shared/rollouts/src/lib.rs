@@ -13,17 +13,18 @@ use podless_core::{
 use podless_sets::{PACKAGES, ROLLOUTS};
 
 pub mod admin;
+pub mod changes;
 mod decide;
+mod library;
 mod observe;
 pub mod policy;
 mod proposal;
-#[cfg(test)]
-mod simulation;
+mod rivals;
 mod step;
 pub mod stored;
 pub mod window;
 
-pub use proposal::{Claim, Fleet, Proposal};
+pub use proposal::{Claim, Fleet, Proposal, Scope};
 
 const CHECK_INTERVAL: Setting<Duration> = Setting::new(
     "ROLLOUT_CHECK_INTERVAL",

@@ -16,8 +16,10 @@ use podless_core::{
 use podless_sets::PACKAGES;
 
 use crate::{
+    changes::Holdings,
     decide::{Facts, Reach, Survey, Surveyed},
-    stored::{Entry, Member, PAGE_SIZE, Page, Phase, Progress, Rollout},
+    rivals::Rivals,
+    stored::{Entry, Member, PAGE_SIZE, Page, Phase, Placed, Progress, Rollout},
 };
 
 pub const CALLS_AT_ONCE: usize = 16;
@@ -73,6 +75,9 @@ impl Observer<'_> {
         let member = |name: String| async { Member::read(self.table, &facts.set, &name).await.map(|row| (name, row)) };
         let members: Vec<_> = stream::iter(names).map(member).buffered(CALLS_AT_ONCE).try_collect().await?;
         facts.members.extend(members);
+        if facts.rivals.is_none() && facts.may_uninstall(progress) {
+            facts.rivals = Some(Rivals::of(self.table, &facts.set).await?);
+        }
         Ok(())
     }
 
@@ -142,11 +147,42 @@ impl Observer<'_> {
             }
         }
         for (number, rollout) in &facts.proven {
-            survey
-                .frozen
-                .insert(*number, (self.blobs.read(&rollout.content).await?, rollout.clusters(self.blobs).await?));
+            let frozen = rollout.clusters(self.blobs).await?;
+            for content in rollout.contents(&frozen) {
+                survey.library.read_content(self.blobs, &content).await?;
+            }
+            self.read_joiners(facts, &mut survey, rollout, &frozen).await?;
+            survey.frozen.insert(*number, frozen);
         }
         Ok(survey)
+    }
+
+    /// Reads what it takes to tell whether the changes are approved for the clusters that have joined a rollout.
+    async fn read_joiners(
+        &self,
+        facts: &Facts,
+        survey: &mut Survey,
+        rollout: &Rollout,
+        frozen: &BTreeMap<String, Placed>,
+    ) -> Result<(), Error> {
+        for Surveyed { cluster, member, .. } in &survey.clusters {
+            let Some(member) = member.as_ref().filter(|member| member.reached < rollout.number) else { continue };
+            if frozen.contains_key(&cluster.name) && member.joined_since(rollout.number).is_none() {
+                continue;
+            }
+            let Placed { wave, entry } = rollout.place_latecomer(cluster);
+            let Some((wave, _)) = wave.and_then(|wave| rollout.wave_named(&wave)).filter(|it| it.0.approve) else {
+                continue;
+            };
+            Holdings::read(Some(member), &rollout.order(&entry), &mut survey.library, self.blobs).await?;
+            for digest in Vec::from_iter(facts.head.approvals(&wave.name).filter_map(|it| it.covers.clone())) {
+                if let btree_map::Entry::Vacant(unread) = survey.approved.entry(digest) {
+                    let list = self.blobs.read(unread.key()).await?;
+                    unread.insert(list);
+                }
+            }
+        }
+        Ok(())
     }
 }
 

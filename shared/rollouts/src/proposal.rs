@@ -18,6 +18,15 @@ pub struct Proposal {
     pub commit: Option<String>,
 }
 
+/// How much of a file is applied. The default is all of it, with nothing uninstalled.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope {
+    /// Whether the add-ons that are left over are uninstalled.
+    pub prune: bool,
+    /// The add-ons of a hot fix.
+    pub only: Option<BTreeSet<String>>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
     /// The registered clusters that have `packages`.

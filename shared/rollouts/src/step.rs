@@ -11,7 +11,7 @@ use podless_sets::{Assignment, PACKAGES, Receipt, cluster_key, folder};
 
 use crate::{
     CHECK_INTERVAL,
-    admin::{self, Set},
+    admin::{self, Set, Undoing},
     decide::{Decision, Facts, Then, decide},
     observe::{CALLS_AT_ONCE, Newest, Observer},
     stored::{Head, Phase, Progress, State},
@@ -43,6 +43,7 @@ pub async fn run(step: &Step, alarms: &dyn Alarms, newest: &Newest) -> Result<Ne
         alarms: None,
         late_alarms: BTreeMap::new(),
         survey: None,
+        rivals: None,
     };
     let mut observer = Observer { table, blobs: &blobs, alarms, page: Default::default() };
     let next = loop {
@@ -64,11 +65,11 @@ pub async fn run(step: &Step, alarms: &dyn Alarms, newest: &Newest) -> Result<Ne
         stream::iter(letters).map(discard).buffered(CALLS_AT_ONCE).try_collect::<()>().await?;
     }
     if is_new {
-        admin::drop_unneeded(step.ports(), set, &progress).await?;
+        admin::drop_unneeded(step.ports(), set, &facts.head.rollout.digest, &progress).await?;
     }
     if let Some(halt) = progress.halt.as_ref().filter(|halt| halt.rolls_back) {
         let set = Set { name: set.clone(), head: facts.head, progress: progress.clone(), ..Set::default() };
-        match set.undo(step.ports(), None, false, ITSELF, Some(&halt.cause)).await {
+        match set.undo(step.ports(), &Undoing { cause: Some(&halt.cause), ..Undoing::default() }, ITSELF).await {
             // A person has applied something else meanwhile.
             Ok(_) | Err(admin::Error::Raced(_)) => {}
             Err(error) => return Err(Failure::from_error(&error)),

@@ -153,6 +153,13 @@ impl Addon {
     }
 }
 
+impl Rendered {
+    /// The namespace and the name of its release.
+    pub fn release(&self) -> (&str, &str) {
+        self.spec.release()
+    }
+}
+
 /// Tells whether two rollouts give a cluster the same, without keeping what they give.
 #[derive(Clone, Debug, Default)]
 pub struct Specs(BTreeMap<String, String>);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use podless_core::{Key, ObjectRef};
 use serde::{Deserialize, Serialize};
 
-use super::{Interned, PACKAGES, Profile, ROLLOUTS};
+use super::{Interned, Order, PACKAGES, Profile, ROLLOUTS, Stamp};
 
 /// The set's key, which runs its rollouts.
 pub fn set_key(set: &str) -> Key {
@@ -27,6 +27,11 @@ pub fn stored_address(set: &str) -> String {
     format!("table://{set}")
 }
 
+/// Whether a chart of this address is kept in the table.
+pub fn is_stored(address: &str) -> bool {
+    address.starts_with(&stored_address(""))
+}
+
 /// What one cluster is to do. It stands until the next one, or until the set is forgotten.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
@@ -35,14 +40,16 @@ pub struct Assignment {
     pub rollout: u64,
     /// The last complete rollout. The health of the add-ons that changed after it is checked.
     pub proven: u64,
+    /// The stamp of the rollout that an update belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Stamp>,
     pub task: Task,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Task {
-    /// `content` is the digest of a [`Content`](super::Content).
-    Update { content: String, cluster: Profile, prune: bool },
+    Update(Order),
     /// Say whether what was changed is still healthy.
     Check,
     /// Keep what is there. It withdraws an update that was not read yet, and gets no answer.
@@ -77,6 +84,21 @@ pub struct Held {
     /// The digest of each add-on's blob, left over or not.
     pub addons: Interned<BTreeMap<String, String>>,
     pub left_over: Vec<String>,
+    /// The labels and variables that the add-ons were rendered with. A row without them goes by its rollout's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Profile>,
+    /// The add-ons that were rendered with other labels or variables.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub profiles: BTreeMap<String, Profile>,
+    /// The add-ons whose first install has not succeeded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_installed: Vec<String>,
+    /// The add-ons whose releases are not known to be as their specs say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_applied: Vec<String>,
+    /// The stamp of a later rollout than the table knows, if the cluster has had one. The rest is then out of date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ahead: Option<Stamp>,
     /// For each add-on, the objects that this rollout kept in place of changing or deleting them, and why.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kept: BTreeMap<String, String>,

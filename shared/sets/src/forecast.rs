@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use podless_core::{Key, ObjectRef};
 use serde::{Deserialize, Serialize};
 
-use super::{PACKAGES, Profile, ROLLOUTS};
+use super::{Content, PACKAGES, Profile, ROLLOUTS};
 
 /// One run of `podless plan`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,19 @@ pub struct Question {
     /// The blob of the [`Addon`](super::Addon); `None` asks about pruning it.
     pub addon: Option<String>,
     /// The blobs of the charts that are not at their address yet, by the digest that a spec would name.
+    pub archives: BTreeMap<String, String>,
+    /// The blob of the [`Proposed`] set. It is read only if the add-on has to do with another.
+    #[serde(default)]
+    pub proposed: Option<String>,
+}
+
+/// The whole set that a plan is about.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Proposed {
+    pub content: Content,
+    /// The add-ons of a hot fix.
+    pub only: Option<BTreeSet<String>>,
+    /// As in a [`Question`], for all add-ons.
     pub archives: BTreeMap<String, String>,
 }
 

@@ -10,11 +10,22 @@ pub struct Newest {
     pub number: u64,
     pub is_halted: bool,
     pub is_paused: bool,
+    /// The commit was there before this rollout began, and has not been applied.
+    pub has_waited: bool,
+}
+
+/// What a person has asked of this sync.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Asked {
+    Nothing,
+    Sync,
+    Retry,
+    HotFix,
 }
 
 /// Why the set is to be left alone, if it is.
-pub fn hold(newest: Newest, found: Comparison, prune: bool, retry: bool) -> Option<Outcome> {
-    let is_same = found.newest == Likeness::Same;
+pub fn hold(newest: Newest, found: &Comparison, prune: bool, asked: Asked) -> Option<Outcome> {
+    let (is_same, retry) = (found.newest == Likeness::Same, asked == Asked::Retry);
     let undone = found.undone.filter(|(_, undone)| match undone {
         Likeness::Different => false,
         // A new label must not bring a bad version back. But if the add-ons were not what was undone, it is a change.
@@ -22,10 +33,13 @@ pub fn hold(newest: Newest, found: Comparison, prune: bool, retry: bool) -> Opti
         Likeness::Same => !is_same,
     });
     match undone {
+        _ if asked == Asked::HotFix => None,
         Some((number, _)) if !retry => Some(Outcome::Undone(number)),
         _ if is_same && newest.is_halted && !retry => Some(Outcome::Halted(newest.number)),
         _ if is_same && !newest.is_halted && (found.newest_prunes || !prune) => Some(Outcome::Unchanged(newest.number)),
         _ if newest.is_paused => Some(Outcome::Paused(newest.number)),
+        _ if found.holds_source && newest.has_waited && !retry => Some(Outcome::Held(newest.number)),
+        _ if found.would_interrupt && asked == Asked::Nothing => Some(Outcome::HotFix(newest.number)),
         _ => None,
     }
 }
@@ -66,13 +80,33 @@ mod tests {
             ("", SameAddons, Some(Same), Some(Undone(2))),
             ("", SameAddons, Some(SameAddons), None),
             ("", Same, Some(SameAddons), Some(Unchanged(3))),
+            // A commit waited for a pause, and the paused rollout was undone.
+            ("holds waited", Different, Some(Different), Some(Held(3))),
+            ("holds waited sync", Different, Some(Different), Some(Held(3))),
+            ("holds waited retry", Different, Some(Different), None),
+            ("holds", Different, Some(Different), None),
+            ("waited", Different, Some(Different), None),
+            // Only a person interrupts a hot fix, and nothing holds one up.
+            ("fixing", Different, None, Some(HotFix(3))),
+            ("fixing sync", Different, None, None),
+            ("only paused halted", Different, Some(Same), None),
             // The undo led to what the file gives.
             ("", Same, Some(Same), Some(Unchanged(3))),
         ] {
             let has = |flag| flags.split(' ').any(|it| it == flag);
-            let found = Comparison { newest, newest_prunes: has("pruned"), undone: undone.map(|it| (2, it)) };
-            let newest = Newest { number: 3, is_halted: has("halted"), is_paused: has("paused") };
-            assert_eq!(hold(newest, found, has("prune"), has("retry")), expected, "{flags:?} {found:?}");
+            let found = Comparison {
+                newest,
+                newest_prunes: has("pruned"),
+                undone: undone.map(|it| (2, it)),
+                content: String::new(),
+                holds_source: has("holds"),
+                would_interrupt: has("fixing"),
+            };
+            let asked = [("sync", Asked::Sync), ("retry", Asked::Retry), ("only", Asked::HotFix)];
+            let asked = asked.into_iter().find(|(flag, _)| has(flag)).map_or(Asked::Nothing, |(_, asked)| asked);
+            let newest =
+                Newest { number: 3, is_halted: has("halted"), is_paused: has("paused"), has_waited: has("waited") };
+            assert_eq!(hold(newest, &found, has("prune"), asked), expected, "{flags:?} {found:?}");
         }
     }
 }

@@ -11,10 +11,12 @@ use podless_sets::ROLLOUTS;
 
 mod decide;
 mod git;
+mod offer;
 mod source;
 mod step;
 mod sync;
 
+pub use offer::Offer;
 pub use source::{Invalid, Memo, Outcome, Retry, SOURCES, Source, key, short};
 
 pub struct Sources {

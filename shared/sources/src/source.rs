@@ -1,6 +1,6 @@
 //! What is stored of a source. People write the [`Source`], and steps write the [`Memo`].
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use podless_core::{
@@ -36,12 +36,15 @@ pub struct Source {
     pub retry: Option<Retry>,
 }
 
-/// `source sync --retry`. It counts for one sync, and only while that rollout is the newest.
+/// `source sync --retry` or `--only`. It counts for one sync, and a retry only while that rollout is the newest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retry {
     pub id: Id,
     pub rollout: u64,
     pub by: String,
+    /// The add-ons of a hot fix.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<BTreeSet<String>>,
 }
 
 /// None of them quotes the URL, which may hold a password.
@@ -66,6 +69,12 @@ pub struct Memo {
     pub(crate) kept: Option<Kept>,
     /// The last [`Retry`] that is used up.
     pub(crate) retried: Option<Id>,
+    /// The digest of the add-ons of a commit that has had to wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) waiting: Option<String>,
+    /// The newest rollout when a commit was last held against the set.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) seen: u64,
 }
 
 /// Each has the number of the rollout that it is about.
@@ -81,6 +90,12 @@ pub enum Outcome {
     Paused(u64),
     /// The file gives what this rollout gave, which was undone.
     Undone(u64),
+    /// The commit was waiting when this undo or hot fix began.
+    Held(u64),
+    /// The commit would interrupt this hot fix.
+    HotFix(u64),
+    /// The hot fix that was asked for would change no cluster. This is the newest rollout.
+    Needless(u64),
 }
 
 /// What spares the next sync a fetch.
@@ -120,9 +135,16 @@ impl Memo {
 
 impl Outcome {
     pub fn rollout(self) -> u64 {
-        let (Self::Started(it) | Self::Unchanged(it) | Self::Halted(it) | Self::Paused(it) | Self::Undone(it)) = self;
-        it
+        match self {
+            Self::Started(it) | Self::Unchanged(it) | Self::Needless(it) => it,
+            Self::Halted(it) | Self::Paused(it) | Self::Undone(it) | Self::Held(it) | Self::HotFix(it) => it,
+        }
     }
+}
+
+#[allow(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 pub(crate) fn blobs(ports: &Ports, set: &str) -> Blobs {

@@ -68,6 +68,15 @@ fn report(step: &Step, outcome: Outcome, commit: &str) {
         Outcome::Unchanged(_) => (format!("gives the same as rollout {number}"), None),
         Outcome::Halted(_) => (format!("gives the same as rollout {number}, which is halted"), Some(retry)),
         Outcome::Undone(_) => (format!("gives the same as rollout {number}, which was undone"), Some(retry)),
+        Outcome::Needless(_) => ("has no change for the add-ons of the hot fix".into(), None),
+        Outcome::Held(_) => (
+            format!("was waiting when rollout {number} began, and stays held"),
+            Some(format!("Push a change, or apply it with `podless source sync {set} --retry`.")),
+        ),
+        Outcome::HotFix(_) => (
+            format!("waits until the hot fix, rollout {number}, is complete"),
+            Some(format!("`podless source sync {set}` applies it now, in place of the hot fix.")),
+        ),
         Outcome::Paused(_) => (
             format!("waits, since rollout {number} is paused"),
             Some(format!("End the pause; `podless rollout status {set}` says how.")),
@@ -76,7 +85,7 @@ fn report(step: &Step, outcome: Outcome, commit: &str) {
     let (condition, state) = if remedy.is_some() { (Condition::Working, "held") } else { (Condition::Ready, "synced") };
     step.report_as(condition, state, &format!("{commit} {detail}"));
     step.advise(&remedy.unwrap_or_default());
-    if matches!(outcome, Outcome::Halted(_) | Outcome::Paused(_)) {
+    if matches!(outcome, Outcome::Halted(_) | Outcome::Paused(_) | Outcome::HotFix(_)) {
         step.leads_to(Lead { through: Vec::new(), key: set_key(set), problem: String::new() });
     }
 }

@@ -4,17 +4,16 @@ use std::{io, sync::Arc, time::Duration};
 
 use gix_hash::ObjectId;
 use podless_addons::{Client, Loaded, Options, charts};
-use podless_core::{Step, ports::SecretError, util::text::describe};
+use podless_core::{Step, Trigger, ports::SecretError, util::text::describe};
 use podless_outbound::{EcrLogins, Http};
 use podless_rollouts::{
     Fleet,
-    admin::{self, Applied, Set},
-    stored::State,
+    admin::{self, Set},
 };
 
 use crate::{
-    decide::{Newest, hold},
     git::{Checkout, FetchError, Head, Objects, Remote},
+    offer::Offer,
     source::{Invalid, Kept, Memo, Outcome, Retry, Source, blobs},
 };
 
@@ -72,7 +71,7 @@ impl Sync<'_> {
         let checkout = Checkout::new(objects, head.commit, &self.source.path, &scratch.path().canonicalize()?);
         let mut client = Client::new(None, self.request_timeout(), self.tools.ecr.clone())?;
         let fleet = admin::fleet(self.step.ports()).await?;
-        let loaded = self.load(&checkout, &fleet, &client).await;
+        let (loaded, committed_at) = (self.load(&checkout, &fleet, &client).await, checkout.committed_at());
         if memo.kept.is_none() {
             self.keep(head.commit, checkout.used()?, memo).await?;
         } else if checkout.lacks_objects() {
@@ -82,7 +81,15 @@ impl Sync<'_> {
         drop(checkout);
         let mut loaded = loaded.map_err(Error::Commit)?;
         loaded.proposal.commit.clone_from(&memo.commit);
-        self.apply(&loaded, fleet, &mut client).await
+        let offer = Offer {
+            proposal: &loaded.proposal,
+            committed_at,
+            clusters: &fleet.clusters,
+            prune: self.source.prune,
+            retry: self.retry,
+            is_asked: self.step.trigger == Trigger::Request,
+        };
+        self.apply(&loaded, offer, &mut client, memo).await
     }
 
     /// One slow server must leave the step the time to say so.
@@ -140,25 +147,19 @@ impl Sync<'_> {
         }
     }
 
-    async fn apply(&self, loaded: &Loaded, fleet: Fleet, client: &mut Client) -> Result<Outcome, Error> {
-        let (ports, prune) = (self.step.ports(), self.source.prune);
-        let set = Set::read(ports, self.set).await?;
-        let retry = self.retry.filter(|retry| set.as_ref().is_some_and(|set| set.number() == retry.rollout));
-        if let Some(set) = &set {
-            let number = set.number();
-            let is_halted = set.progress.number == number && set.progress.state == State::Halted;
-            let newest = Newest { number, is_halted, is_paused: set.is_stopped || set.head.is_paused() };
-            let found = set.compare(ports, &loaded.proposal, &fleet.clusters).await?;
-            if let Some(outcome) = hold(newest, found, prune, retry.is_some()) {
-                return Ok(outcome);
-            }
+    async fn apply(
+        &self,
+        loaded: &Loaded,
+        offer: Offer<'_>,
+        client: &mut Client,
+        memo: &mut Memo,
+    ) -> Result<Outcome, Error> {
+        let (ports, set) = (self.step.ports(), Set::read(self.step.ports(), self.set).await?);
+        if let Some(outcome) = offer.held(ports, set.as_ref(), memo).await? {
+            return Ok(outcome);
         }
         loaded.mirror(client).await?;
-        let by = retry.map_or_else(|| format!("source/{}", self.set), |retry| retry.by.clone());
-        Ok(match admin::apply(ports, set, &loaded.proposal, fleet.clusters, prune, &by).await? {
-            Applied::Started(number) => Outcome::Started(number),
-            Applied::Running(number) | Applied::Unchanged(number) => Outcome::Unchanged(number),
-        })
+        Ok(offer.apply(ports, set).await?)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::{
-    api::core::v1::{ConfigMap, Secret},
+    api::core::v1::{ConfigMap, Namespace, Secret},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
@@ -47,7 +47,7 @@ pub async fn plane(index: usize) -> Result<&'static ControlPlane> {
     PLANES[index].get_or_try_init(|| ControlPlane::start(&[])).await
 }
 
-/// Takes away the Packages, their CRD, the release records and the Leases that the last test left.
+/// Takes away the Packages, their CRD, the release records, the stamps and the Leases that the last test left.
 async fn make_bare(plane: &ControlPlane) -> Result<()> {
     let client = plane.client().await?;
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
@@ -71,6 +71,13 @@ async fn make_bare(plane: &ControlPlane) -> Result<()> {
     for record in Api::<Secret>::all(client.clone()).list_metadata(&ListParams::default().labels("owner=helm")).await? {
         let api = Api::<Secret>::namespaced(client.clone(), &record.namespace().unwrap_or_default());
         api.delete(&record.name_any(), &DeleteParams::default()).await?;
+    }
+    let namespaces = Api::<Namespace>::all(client.clone());
+    for namespace in namespaces.list_metadata(&ListParams::default()).await? {
+        for stamp in namespace.annotations().keys().filter(|name| name.ends_with("/rollout")) {
+            let patch = Patch::Merge(json!({"metadata": {"annotations": {stamp: null}}}));
+            namespaces.patch(&namespace.name_any(), &PatchParams::default(), &patch).await?;
+        }
     }
     drop_leases(plane.kubeconfig()).await
 }

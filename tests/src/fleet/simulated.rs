@@ -19,8 +19,8 @@ use podless_core::{
 };
 use podless_local::StateDir;
 use podless_rollouts::{
-    Proposal,
-    admin::{self, Set},
+    Proposal, Scope,
+    admin::{self, Seen, Set},
     policy::{Policy, Wave},
     stored::{ClusterState, Flight, Halt, Member, Phase, Progress, Rollout, Stage, State, Verb},
 };
@@ -120,7 +120,7 @@ async fn fill(ports: &Ports, clusters: usize, addons: usize) -> Result<()> {
     let complete = Progress { number: 1, base, outcomes: [(1, State::Complete)].into(), ..Progress::default() };
     stand(ports, &Progress { state: State::Complete, position: 3, ..complete.clone() }, Report::default()).await?;
     let second = apply(ports, &names, 2).await?;
-    second.act(ports, Verb::Approve { wave: "prod-eu".into() }, BY).await?;
+    second.act(ports, Verb::Approve { wave: "prod-eu".into() }, Seen::default(), BY).await?;
 
     let (failed, blobs) = (format!("prod-eu-{:03}", europe / 2 + 1), ports.table.blobs(&folder(SET)));
     for set in [first, second] {
@@ -210,8 +210,8 @@ async fn apply(ports: &Ports, names: &[&str], number: u64) -> Result<Set> {
         policy: Policy { waves, ..Policy::default() },
         ..Proposal::default()
     };
-    let clusters = ports.table.clusters().await?.iter().map(podless_sets::Profile::of).collect();
-    admin::apply(ports, Set::read(ports, SET).await?, &proposal, clusters, false, BY).await?;
+    let clusters: Vec<_> = ports.table.clusters().await?.iter().map(podless_sets::Profile::of).collect();
+    admin::apply(ports, Set::read(ports, SET).await?, &proposal, &clusters, &Scope::default(), BY).await?;
     Set::read(ports, SET).await?.context("no set")
 }
 
@@ -245,7 +245,7 @@ async fn halt(ports: &Ports, cluster: &str, addon: &str, before: Progress) -> Re
     let cause = format!("cluster {cluster} failed: {detail}");
     let through = vec![ObjectRef::new("Wave", "", "prod-eu"), ObjectRef::new("Cluster", "", cluster)];
     let leads = vec![Lead { through, key: on_cluster, problem: String::new() }];
-    let halt = Some(Halt { cause: cause.clone(), cluster: Some(cluster.into()), rolls_back: false });
+    let halt = Some(Halt { cause: cause.clone(), cluster: Some(cluster.into()), rolls_back: false, is_last: false });
     let (state, detail) = (State::Halted, cause.clone());
     let progress =
         Progress { number: 2, state, detail, halt, position: 1, stage: Stage::Update, actions_seen: 2, ..before };

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use podless_core::{Key, Ports, util::digest_of};
 use podless_packages::Packages;
 use podless_rollouts::{
-    Proposal, Rollouts,
+    Proposal, Rollouts, Scope,
     admin::{self, Set},
     stored::State,
 };
@@ -52,7 +52,7 @@ impl Platform {
             proposal.charts.push(archive);
         }
         let (set, fleet) = (Set::read(&self.ports, "platform").await?, admin::fleet(&self.ports).await?);
-        admin::apply(&self.ports, set, &proposal, fleet.clusters, false, "tester").await?;
+        admin::apply(&self.ports, set, &proposal, &fleet.clusters, &Scope::default(), "tester").await?;
         Ok(())
     }
 }
@@ -84,7 +84,7 @@ impl Story for Platform {
             Wish::Bad => self.apply(&addons, "9.0.0").await,
             Wish::Gone => Ok(Set::choose(&self.ports, None)
                 .await?
-                .undo(&self.ports, Some(1), true, "tester", None)
+                .undo(&self.ports, &admin::Undoing { to: Some(1), prune: true, ..<_>::default() }, "tester")
                 .await
                 .map(drop)?),
         }

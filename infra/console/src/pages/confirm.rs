@@ -1,11 +1,14 @@
 //! What an action will touch, read afresh, and the form that carries it out.
 
 use askama::Template;
-use podless_core::util::text::describe;
-use podless_fleet::{objects::Selector, words::count};
+use podless_fleet::{
+    objects::Selector,
+    words::{count, join},
+};
 use podless_rollouts::{
-    admin::{Catalogue, Error, Set, Status},
-    stored::ClusterState,
+    admin::{Set, Status, UndoPreview, Undoing},
+    changes::ChangeList,
+    stored::{ClusterState, Verb},
 };
 
 use super::scene::Scene;
@@ -13,7 +16,7 @@ use crate::{
     action::{self, Action, Order, Steer},
     frame::Content,
     params::{Mistake, Params},
-    parts::Prose,
+    parts::{Changes, Prose},
 };
 
 #[derive(Template)]
@@ -28,7 +31,7 @@ struct Question {
     title: String,
     button: &'static str,
     effect: Prose,
-    changes: String,
+    changes: Option<ChangeList>,
     /// Each heading, with the clusters or objects under it.
     touches: Vec<(String, Vec<String>)>,
 }
@@ -38,8 +41,12 @@ pub async fn show(scene: &Scene<'_>, params: &Params) -> anyhow::Result<Content>
     let question = match &mut action {
         Action::Rollout { set, number, steer, shown } => {
             let set = action::still_at(&scene.backend.ports, set, *number).await?;
-            *shown = matches!(steer, Steer::Resume | Steer::Skip(_)).then(|| action::troubles(&set));
-            about_rollout(scene, &set, steer).await?
+            let question = about_rollout(scene, &set, steer).await?;
+            *shown = match steer {
+                Steer::Resume | Steer::Skip(_) => Some(action::troubles(&set)),
+                _ => question.changes.as_ref().map(ChangeList::digest),
+            };
+            question
         }
         Action::Cluster(name, order) => {
             scene
@@ -61,21 +68,17 @@ pub async fn show(scene: &Scene<'_>, params: &Params) -> anyhow::Result<Content>
     Ok(Content::new(&page.question.title, "", &page)?)
 }
 
-/// An undo is given its target here, so that the form does what the person has read.
-async fn about_rollout(scene: &Scene<'_>, set: &Set, steer: &mut Steer) -> anyhow::Result<Question> {
-    let inventory = set.inventory(&scene.backend.ports, &mut Catalogue::default()).await?;
-    let (status, which) = (&inventory.status, format!("rollout {} of {}", set.number(), set.name));
+async fn about_rollout(scene: &Scene<'_>, set: &Set, steer: &Steer) -> anyhow::Result<Question> {
+    let ports = &scene.backend.ports;
+    let (status, which) = (&set.status(ports).await?, format!("rollout {} of {}", set.number(), set.name));
     let (pending, failed) = (named(status, None, ClusterState::Pending), named(status, None, ClusterState::Failed));
     Ok(match steer {
         Steer::Approve(wave) => {
             let effect =
                 format!("The wave may then begin, once its turn and its window come. It counts only for {which}.");
             let (title, waiting) = (format!("Approve wave {wave}?"), named(status, Some(wave), ClusterState::Pending));
-            Question { changes: inventory.changes_on(&waiting), ..Question::new(title, "Approve", &effect) }.touching(
-                "It updates",
-                "cluster",
-                waiting,
-            )
+            let changes = Some(set.remaining_changes(ports, Some(wave)).await?);
+            Question { changes, ..Question::new(title, "Approve", &effect) }.touching("It updates", "cluster", waiting)
         }
         Steer::Pause => {
             Question::new(format!("Pause {which}?"), "Pause", "No further cluster starts until you resume.")
@@ -83,16 +86,18 @@ async fn about_rollout(scene: &Scene<'_>, set: &Set, steer: &mut Steer) -> anyho
                 .touching("It holds back", "cluster", pending)
         }
         Steer::Resume => {
+            set.check(status, &Verb::Resume)?;
             let effect = "The rollout goes on from where it stands. Its approvals, windows and soaks still apply.";
             let retried = if set.head.is_paused() && set.progress.halt.is_none() { Vec::new() } else { failed };
             Question {
-                changes: inventory.changes_on(&pending),
+                changes: Some(set.remaining_changes(ports, None).await?),
                 ..Question::new(format!("Resume {which}?"), "Resume", effect)
             }
             .touching("It retries", "cluster", retried)
             .touching("It goes on to", "cluster", pending)
         }
         Steer::Skip(cluster) => {
+            set.check(status, &Verb::Skip { cluster: cluster.clone() })?;
             let (ends_halt, others) =
                 (set.skip_ends_halt(&scene.backend.ports, cluster).await?, |mut names: Vec<String>| {
                     names.retain(|other| other != cluster);
@@ -110,22 +115,26 @@ async fn about_rollout(scene: &Scene<'_>, set: &Set, steer: &mut Steer) -> anyho
                 .touching("It has also failed on", "cluster", others(failed))
         }
         Steer::Undo(to) => {
-            let preview = match set.preview_undo(&scene.backend.ports, *to).await {
-                Err(error @ (Error::NothingToUndo(_) | Error::NotComplete(_))) => {
-                    Err(Mistake::Refused(describe(&error)))?
-                }
-                preview => preview?,
+            let UndoPreview { to, list, gated } =
+                set.preview_undo(ports, &Undoing { to: *to, ..Undoing::default() }).await?;
+            let clusters: Vec<_> = list.clusters().into_iter().map(String::from).collect();
+            let touched = if clusters.is_empty() {
+                "Every cluster has that already."
+            } else {
+                "Nothing that has been installed is uninstalled."
             };
-            *to = Some(preview.to);
-            let touched =
-                if preview.clusters.is_empty() { "Every cluster has that already." } else { "Nothing is uninstalled." };
-            let effect =
-                format!("A new rollout starts at once, and waits for no approval, window, alarm or soak. {touched}");
-            let title = format!("Take {} back to rollout {}?", set.name, preview.to);
-            Question { changes: preview.changes, ..Question::new(title, "Undo", &effect) }.touching(
+            let gates = if gated.is_empty() {
+                "waits for no approval, window, alarm or soak".into()
+            } else {
+                format!("goes through the gates of {}, where a cluster has never run this", join(&gated))
+            };
+            let effect = format!("A new rollout starts at once, and {gates}. {touched}");
+            let title =
+                if to == 0 { format!("Undo {which}?") } else { format!("Take {} back to rollout {to}?", set.name) };
+            Question { changes: Some(list), ..Question::new(title, "Undo", &effect) }.touching(
                 "It changes",
                 "cluster",
-                preview.clusters,
+                clusters,
             )
         }
     })
@@ -151,7 +160,7 @@ fn named(status: &Status, wave: Option<&str>, state: ClusterState) -> Vec<String
 
 impl Question {
     fn new(title: String, button: &'static str, effect: &str) -> Self {
-        Self { title, button, effect: Prose::new(effect), changes: String::new(), touches: Vec::new() }
+        Self { title, button, effect: Prose::new(effect), changes: None, touches: Vec::new() }
     }
 
     fn touching(mut self, how: &str, noun: &str, names: Vec<String>) -> Self {

@@ -8,7 +8,8 @@ use podless_fleet::view::{
 };
 use podless_rollouts::{
     admin::{Listed, Status},
-    stored::{ClusterState, State},
+    changes::Kind,
+    stored::{ClusterState, State, Verb},
 };
 use podless_sets::set_key;
 use podless_sources::short;
@@ -19,7 +20,7 @@ use crate::{
     frame::Content,
     link,
     params::Mistake,
-    parts::{Badge, Button, Prose, When},
+    parts::{Badge, Button, Changes, Prose, When},
 };
 
 /// In a larger rollout, only the clusters that are in flight or in trouble are listed.
@@ -108,15 +109,21 @@ fn buttons(KnownSet { set, inventory, .. }: &KnownSet, listed: &[Listed]) -> Vec
     if let Some(wave) = waves.find(|wave| wave.approve && !set.head.is_approved(&wave.name)) {
         buttons.push(button(&format!("Approve wave {}", wave.name), Steer::Approve(wave.name.clone())).primary());
     }
+    let joined = status.awaiting.iter().filter(|it| Some(&it.wave) != status.wave.as_ref());
+    buttons.extend(
+        joined.map(|it| button(&format!("Approve wave {}", it.wave), Steer::Approve(it.wave.clone())).primary()),
+    );
     let is_running = !matches!(status.state, State::Halted | State::Complete) && !is_paused;
     if is_running {
         buttons.push(button("Pause", Steer::Pause));
     }
-    if is_paused || status.state == State::Halted || status.clusters().any(|it| it.state == ClusterState::Failed) {
+    if set.check(status, &Verb::Resume).is_ok() {
         buttons.push(button("Resume", Steer::Resume));
     }
     let has_base = set.progress.base.as_ref().is_some_and(|base| base.number < status.number);
-    if has_base || listed.iter().skip(1).any(|earlier| earlier.state == State::Complete) {
+    let adopts = status.change_list.as_ref().is_some_and(|list| list.has(Kind::Adopt));
+    let is_undone = status.undoes.is_some() && status.state == State::Complete;
+    if !is_undone && (has_base || adopts || listed.iter().skip(1).any(|earlier| earlier.state == State::Complete)) {
         let undo = button("Undo", Steer::Undo(None));
         buttons.push(if status.state == State::Halted { undo.primary() } else { undo });
     }
@@ -149,7 +156,8 @@ fn clusters<'a>(known: &'a KnownSet, lists_all: bool, scene: &Scene) -> Vec<Clus
 /// For a cluster that the rollout is not through with.
 pub fn skip(known: &KnownSet, cluster: &str, state: ClusterState) -> Option<Button> {
     let is_open = !matches!(state, ClusterState::Done | ClusterState::Skipped);
-    (is_open && known.inventory.status.state != State::Complete)
+    let (status, verb) = (&known.inventory.status, Verb::Skip { cluster: cluster.into() });
+    (is_open && status.state != State::Complete && known.set.check(status, &verb).is_ok())
         .then(|| Button::new("Skip", &Action::on(&known.set, Steer::Skip(cluster.into()))))
 }
 

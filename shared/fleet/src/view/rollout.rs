@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use podless_rollouts::{
     admin::{ClusterStatus, Status},
+    changes::ChangeList,
     stored::{Action, ClusterState, State, Verb},
 };
 
@@ -16,12 +17,40 @@ pub fn action(action: &Action) -> String {
 pub fn verb(verb: &Verb) -> String {
     match verb {
         Verb::Apply => "applied".into(),
+        Verb::Undo { to: 0 } => "undone".into(),
+        Verb::SkipSoak { wave } => format!("soak of wave {wave} skipped"),
         Verb::Undo { to } => format!("undone to {to}"),
         Verb::Approve { wave } => format!("wave {wave} approved"),
         Verb::Pause => "paused".into(),
         Verb::Resume => "resumed".into(),
         Verb::Skip { cluster } => format!("cluster {cluster} skipped"),
     }
+}
+
+/// A change list as lines: each group of clusters, and then its changes.
+pub fn change_lines(list: &ChangeList) -> Vec<String> {
+    let mut lines = Vec::new();
+    for group in &list.groups {
+        lines.push(format!("On {}:", some(&group.clusters)));
+        lines.extend(group.changes.iter().map(|change| format!("  {change}")));
+    }
+    lines.extend(lines.is_empty().then(|| "No add-on changes on any cluster.".into()));
+    lines.extend((!list.notes.is_empty()).then(|| format!("Also: {}.", list.notes.join("; "))));
+    lines.extend(list.hints.iter().cloned());
+    lines
+}
+
+/// The change lists that wait for a person, each with a heading.
+pub fn waiting(status: &Status) -> Vec<(String, &ChangeList)> {
+    let approvals =
+        status.awaiting.iter().map(|it| (format!("Approving wave {} lets through", it.wave), &it.change_list));
+    let interrupted = status.interrupted.iter().map(|it| {
+        (
+            format!("Rollout {} was interrupted. Still to do, with the next plain apply or sync", it.number),
+            &it.still_to_do,
+        )
+    });
+    approvals.chain(interrupted).collect()
 }
 
 /// What is left over or was kept, and which clusters the rollout no longer describes. `flags` follow each command.
@@ -41,11 +70,20 @@ pub fn remarks(status: &Status, flags: &str) -> Vec<String> {
             some(&names)
         ));
     }
+    if status.is_behind {
+        lines.push(
+            "A cluster has had a later rollout than this one, as after a restore. Apply or sync the newest file."
+                .into(),
+        );
+    }
+    if let Some(names) = named(|it| it.state == ClusterState::Unreachable).filter(|_| status.state == State::Complete) {
+        lines.push(format!("It has not reached {}, which will catch up once podless can reach it.", some(&names)));
+    }
     if !status.in_no_wave.is_empty() {
         lines.push(format!("No wave matches {}, so nothing is installed there.", some(&status.in_no_wave)));
     }
-    if let Some(names) =
-        named(|cluster| cluster.state == ClusterState::Failed).filter(|_| status.state == State::Complete)
+    if let Some(names) = named(|cluster| cluster.state == ClusterState::Failed)
+        .filter(|_| status.state == State::Complete && !status.is_behind)
     {
         lines.push(format!(
             "It failed on {}; `podless rollout resume {}{flags}` tries again.",

@@ -5,10 +5,14 @@
 
 use std::collections::BTreeMap;
 
+use podless_core::ObjectRef;
 use serde_json::Value;
 
 use super::each_file;
-use crate::{manifest::CRD, values::Values};
+use crate::{
+    manifest::{CRD, identity},
+    values::Values,
+};
 
 /// The version that every such chart has.
 pub const VERSION: &str = "0.0.0";
@@ -62,6 +66,21 @@ impl Plain {
     /// CRDs are applied like the files of a chart's `crds/`, so that they stay out of the record.
     pub fn crds(&self, values: &Values) -> Vec<Value> {
         self.objects(values).filter(|body| body["kind"] == CRD).collect()
+    }
+
+    /// Each object's kind and name, with variables as they are written; its text; and the keys of the values in it.
+    pub fn outlines(&self) -> impl Iterator<Item = (String, &str, Vec<String>)> {
+        self.templates.iter().map(|template| {
+            let keys = template.split(ACTION_START).skip(1).filter_map(|part| Some(part.split_once('"')?.0.to_owned()));
+            let keys: Vec<_> = keys.collect();
+            let written = |key: &String| match key.split_once(' ') {
+                Some((variable, _)) => (key.clone(), format!("=${{{variable}}}").into()),
+                None => (key.clone(), format!("${{{key}}}").into()),
+            };
+            let body = fill(template, &keys.iter().map(written).collect()).unwrap_or_default();
+            let [_, kind, namespace, name] = identity(&body, "");
+            (ObjectRef::new(kind, namespace, name).to_string(), template.as_str(), keys)
+        })
     }
 
     /// The objects of the release itself.

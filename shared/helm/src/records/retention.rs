@@ -16,6 +16,11 @@ impl History {
         good().find(|revision| revision.is_deployed()).or_else(|| good().next())
     }
 
+    /// The revision that was running when the release was adopted. An undo goes back to it.
+    pub fn as_adopted(&self) -> Option<&Revision> {
+        self.revisions.iter().rfind(|revision| revision.is(Mark::Adopted) && revision.was_deployed())
+    }
+
     /// The revisions whose objects may be live: the one that is deployed, and the attempts since.
     pub fn recent(&self) -> &[Revision] {
         let uninstalled = self.revisions.iter().rposition(|revision| revision.status() == Status::Uninstalled);
@@ -53,7 +58,7 @@ impl History {
     }
 
     fn is_needed(&self, revision: &Revision) -> bool {
-        let kept = [self.newest(), self.last_good(), self.last_attempt()];
+        let kept = [self.newest(), self.last_good(), self.last_attempt(), self.as_adopted()];
         revision.is_deployed() || kept.iter().flatten().any(|kept| kept.number() == revision.number())
     }
 

@@ -10,8 +10,8 @@ use podless_core::{Cluster, ClusterError};
 use super::{
     content::Content,
     labels::{
-        ADOPTING_LABEL, CHART_LABEL, GENERATION_LABEL, Labels, Mark, NAME_LABEL, NAMESPACE_LABEL, PACKAGE_LABEL,
-        PATCHES_LABEL, ReleaseOwner, STATUS_LABEL, UID_LABEL, VERSION_LABEL, digest_label, short,
+        ADOPTING_LABEL, CHART_LABEL, GENERATION_LABEL, Labels, Mark, NAME_LABEL, NAMESPACE_LABEL, OBJECTS_LABEL,
+        PACKAGE_LABEL, PATCHES_LABEL, ReleaseOwner, STATUS_LABEL, UID_LABEL, VERSION_LABEL, digest_label, short,
     },
     status::Status,
 };
@@ -173,6 +173,11 @@ impl Revision {
         labels
     }
 
+    /// The label that says that this revision is what the chart of this digest renders.
+    pub fn chart_label(&self, digest: &str) -> Labels {
+        [digest_label(CHART_LABEL, digest, self.number())].into()
+    }
+
     /// The labels for podless's own rollback to this revision, which has its chart, values and patches.
     pub fn rollback_labels(&self, owner: &ReleaseOwner<'_>, number: u64) -> Labels {
         let inherited = [Mark::Adopted, Mark::SecretValues].into_iter().filter(|mark| self.is(*mark));
@@ -192,6 +197,16 @@ impl Revision {
 
     pub async fn annotate(&mut self, cluster: &Cluster, name: &str, value: String) -> Result<(), ClusterError> {
         cluster.update(&mut self.record, |record| drop(record.annotations_mut().insert(name.into(), value))).await
+    }
+
+    pub async fn remove_annotation(&mut self, cluster: &Cluster, name: &str) -> Result<(), ClusterError> {
+        cluster.update(&mut self.record, |record| drop(record.annotations_mut().remove(name))).await
+    }
+
+    /// Takes podless's labels off the record, so that the release is no Package's.
+    pub async fn disown(&mut self, cluster: &Cluster) -> Result<(), ClusterError> {
+        let is_helms = |label: &str| !label.starts_with("packages.eks.amazonaws.com/") || label == OBJECTS_LABEL;
+        cluster.update(&mut self.record, |record| record.labels_mut().retain(|label, _| is_helms(label))).await
     }
 
     pub async fn add_labels(&mut self, cluster: &Cluster, labels: Labels) -> Result<(), ClusterError> {

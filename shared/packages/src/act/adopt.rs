@@ -1,9 +1,9 @@
-//! Makes a release the Package's own, by moving and labelling its records. No workload is touched.
+//! Makes a release the Package's own, or lets it go, by moving and labelling its records. No workload is touched.
 
 use podless_helm::records::{History, Revision};
 
 use super::Actor;
-use crate::{error::Error, observe::Adoption};
+use crate::{error::Error, observe::Adoption, status::Outcome};
 
 impl Actor<'_, '_> {
     /// It may be killed anywhere and run again: each loop ends with the newest record, which the next step goes by.
@@ -27,5 +27,17 @@ impl Actor<'_, '_> {
         self.observer.remember(&home);
         self.observer.cache.history = home;
         Ok(())
+    }
+
+    /// The newest record is the last to lose its labels, so a step that is killed in between finds the release again.
+    pub(super) async fn let_go(&mut self) -> Result<Outcome, Error> {
+        let history = &mut self.observer.cache.history;
+        history.supersede(self.cluster).await?;
+        for revision in &mut history.revisions {
+            revision.disown(self.cluster).await?;
+        }
+        let message = format!("Release {}/{} is as it was before its adoption", history.namespace, history.release);
+        self.reporter.announce("Returned", &message).await;
+        Ok(Outcome::uninstalled())
     }
 }

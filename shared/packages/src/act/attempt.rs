@@ -2,7 +2,7 @@
 
 use podless_core::{Obstacle, store::Letter, util::delay};
 use podless_helm::records::{Mark, Status};
-use podless_release::{Attempt, Cause, Ending, ObjectOperation, Options, Runner, Verb};
+use podless_release::{Attempt, Cause, DROPPED, Ending, ObjectOperation, Options, Runner, Verb};
 use podless_sets::{
     cluster_key,
     package::{Reason, State},
@@ -30,6 +30,7 @@ impl Actor<'_, '_> {
     pub(super) async fn run(&mut self, planned: Planned, cause: Option<Outcome>) -> Result<Option<Outcome>, Error> {
         match planned.verb() {
             Verb::Install | Verb::Upgrade => self.install_or_upgrade(planned).await,
+            Verb::Rollback if self.observer.package.is_deleted() => self.attempt(planned).await,
             Verb::Rollback => self.roll_back(planned, cause).await,
             Verb::Test => {
                 let outcome = self.attempt(planned).await?;
@@ -60,6 +61,14 @@ impl Actor<'_, '_> {
         }
         self.observer.cache.history.purge(self.cluster).await?;
         Ok(self.uninstalled().await)
+    }
+
+    pub(super) async fn delete_dropped(&mut self, operations: Vec<ObjectOperation>) -> Result<Option<Outcome>, Error> {
+        let outcome = self.work(Verb::Upgrade, Work::Objects(operations), &self.observer.options()?).await?;
+        if let Some(newest) = self.observer.cache.history.revisions.last_mut().filter(|_| outcome.is_none()) {
+            newest.remove_annotation(self.cluster, DROPPED).await?;
+        }
+        Ok(outcome)
     }
 
     async fn uninstalled(&mut self) -> Option<Outcome> {

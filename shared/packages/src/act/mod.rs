@@ -3,8 +3,8 @@
 use kube::ResourceExt;
 use podless_core::{Cluster, Next, Step, cluster::Write};
 use podless_helm::records::Mark;
-use podless_release::let_jobs_expire;
-use podless_sets::package::{Package, Reason, State};
+use podless_release::{DROPPED, let_jobs_expire};
+use podless_sets::package::{DROPPED_ANNOTATION, Package, Reason, State};
 
 use crate::{
     anywhere::Anywhere,
@@ -41,6 +41,13 @@ impl<'a> Actor<'a, '_> {
             Action::Confirm => self.confirm().await?,
             Action::RepairDrift(drift) => self.repair(drift).await?,
             Action::Remove(operations) => return Box::pin(self.remove(operations)).await,
+            Action::Relabel(labels) => {
+                if let Some(newest) = self.observer.cache.history.revisions.last_mut() {
+                    newest.add_labels(self.cluster, labels).await?;
+                }
+            }
+            Action::DeleteDropped(operations) => return Box::pin(self.delete_dropped(operations)).await,
+            Action::LetGo => return self.let_go().await.map(Some),
         }
         Ok(None)
     }
@@ -48,6 +55,7 @@ impl<'a> Actor<'a, '_> {
     /// Tells of a release that has just become what the Package asks for, and takes one that is gone off the list.
     pub async fn conclude(&mut self, outcome: &Outcome) -> Result<(), Error> {
         let history = self.observer.cache.history.clone();
+        self.show_dropped(outcome).await?;
         let is_news =
             outcome.state == Some(State::Installed) && self.reporter.package.state() != Some(&State::Installed);
         if let Some((desired, newest)) = self.observer.desired.zip(history.newest()).filter(|_| is_news) {
@@ -65,6 +73,24 @@ impl<'a> Actor<'a, '_> {
             anywhere.list((&history.namespace, &history.release), false).await;
         }
         Ok(())
+    }
+
+    /// The set is not done while a release has dropped objects, and wakes the Package once they may be deleted.
+    async fn show_dropped(&mut self, outcome: &Outcome) -> Result<(), Error> {
+        let is_applied = outcome.state == Some(State::Installed) || self.reporter.package.has_dropped();
+        let newest = self.observer.cache.history.newest().filter(|newest| is_applied && newest.is_deployed());
+        let generation =
+            newest.and_then(|newest| newest.annotation(DROPPED)).and(self.observer.package.metadata.generation);
+        if generation.is_none() && !self.reporter.package.annotations().contains_key(DROPPED_ANNOTATION) {
+            return Ok(());
+        }
+        let show = |package: &mut Package| match generation {
+            Some(generation) => {
+                drop(package.annotations_mut().insert(DROPPED_ANNOTATION.into(), generation.to_string()))
+            }
+            None => drop(package.annotations_mut().remove(DROPPED_ANNOTATION)),
+        };
+        Ok(self.hub.update(&mut self.reporter.package, show).await?)
     }
 
     async fn anywhere(&mut self) -> Result<Option<Anywhere<'a>>, Error> {

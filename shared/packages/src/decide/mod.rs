@@ -1,5 +1,6 @@
 //! Chooses what a step does next, from facts alone. The table in `tests.rs` is the specification.
 
+use podless_helm::records::Labels;
 use podless_release::{Attempt, ObjectOperation, Verb};
 use podless_sets::package::{DriftMode, Package};
 
@@ -36,6 +37,12 @@ pub enum Action {
     RepairDrift(Vec<Drift>),
     /// Deletes what is left of a release that is uninstalled already, and then its records.
     Remove(Vec<ObjectOperation>),
+    /// Adds these labels to the newest record.
+    Relabel(Labels),
+    /// Deletes the objects that the newest revision has dropped.
+    DeleteDropped(Vec<ObjectOperation>),
+    /// Takes podless's labels off the records, and leaves the release as it is.
+    LetGo,
 }
 
 /// What an action is, without its details.
@@ -51,6 +58,9 @@ pub enum Kind {
     Confirm,
     RepairDrift,
     Remove,
+    Relabel,
+    DeleteDropped,
+    LetGo,
 }
 
 impl Action {
@@ -66,6 +76,9 @@ impl Action {
             Self::Confirm => Kind::Confirm,
             Self::RepairDrift(_) => Kind::RepairDrift,
             Self::Remove(_) => Kind::Remove,
+            Self::Relabel(_) => Kind::Relabel,
+            Self::DeleteDropped(_) => Kind::DeleteDropped,
+            Self::LetGo => Kind::LetGo,
         }
     }
 }
@@ -127,6 +140,8 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
         (R::Unfinished(planned), _) => act(A::Run(planned, None)),
         (R::Outdated(attempt), _) => act(A::Abandon(attempt)),
         (R::Strayed(edits), _) => act(A::RecordNamespaces(edits)),
+        (R::Renamed(labels), _) => act(A::Relabel(labels)),
+        (R::Dropping(operations), _) => act(A::DeleteDropped(operations)),
 
         _ if !dependencies.unmet.is_empty() => {
             let waiting = Outcome::waiting_for(&dependencies);
@@ -151,6 +166,7 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
 
         (R::Needed { by, staying }, _) => Stop(Outcome::still_needed(by, staying)),
         (R::Remains(operations), _) => act(A::Remove(operations)),
+        (R::Returned, _) => act(A::LetGo),
         (R::Lost(namespace), _) => Stop(Outcome::lost(&namespace)),
         (R::Uninstalled, _) => Stop(Outcome::uninstalled()),
     }

@@ -128,13 +128,16 @@ impl Observer<'_> {
         refuse(format!("there is none of that name, but there is {name}; set spec.releaseName"))
     }
 
-    /// A set's Package that was deleted leaves its release for the one that the set makes in its place.
+    /// A set's Package that was deleted or renamed leaves its release for the one that the set makes in its place.
     pub(super) async fn left_by_namesake(&mut self) -> Result<Option<ReleaseState>, Error> {
         let package = self.package;
         let own = [package.namespace().unwrap_or_default(), package.name_any(), package.uid().unwrap_or_default()];
+        let predecessor = self.pin.and_then(|pin| pin.predecessor.as_deref());
         let was_ours = |newest: &Revision| {
-            let is_namesake = newest.owner().is_some_and(|owner| owner[..2] == own[..2] && owner[2] != own[2]);
-            is_namesake && package.set() == Some(newest.label(SET_LABEL))
+            let Some([_, name, _]) = newest.owner().filter(|it| it[0] == own[0] && it[2] != own[2]) else {
+                return false;
+            };
+            name == own[1] && package.set() == Some(newest.label(SET_LABEL)) || predecessor == Some(name)
         };
         // A namespace that the file has changed meanwhile is refused once the release is back.
         let found = self.namesakes().await?.iter().find(|history| history.newest().is_some_and(was_ours));

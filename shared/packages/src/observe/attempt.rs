@@ -5,7 +5,7 @@ use podless_helm::{
     matcher::Matcher,
     records::{Content, Labels, Revision},
 };
-use podless_release::{Attempt, Options, Plan, Surveyor, Verb, plan};
+use podless_release::{Attempt, Options, Plan, Survey, Surveyor, Verb, plan};
 
 use super::{Observer, Purpose};
 use crate::error::{Error, SpecError};
@@ -46,6 +46,8 @@ impl Observer<'_> {
             crds: Vec::new(),
             is_return: history.revisions.iter().any(|revision| revision.was_deployed() && has_chart(revision)),
             tries_all: self.cache.purpose == Purpose::Plan,
+            keeps_data: self.removal_kind().is_some(),
+            defers_deletions: false,
         })
     }
 
@@ -53,10 +55,23 @@ impl Observer<'_> {
         Surveyor { cluster: self.cluster, discovery: &mut self.cache.discovery, history: &self.cache.history, options }
     }
 
-    pub(super) async fn plan(&mut self, attempt: Attempt, options: Options) -> Result<Box<Planned>, Error> {
-        let verb = attempt.verb();
-        let surveyed = Box::pin(self.surveyor(&options).attempt(&attempt)).await;
-        let plan = surveyed.and_then(|survey| plan(attempt, survey, &options));
+    async fn survey(&mut self, attempt: &Attempt, options: &Options) -> Result<Survey, Error> {
+        let surveyed = Box::pin(self.surveyor(options).attempt(attempt)).await;
+        surveyed.map_err(|source| self.attempt_error(attempt.verb(), source))
+    }
+
+    pub(super) async fn plan(&mut self, mut attempt: Attempt, mut options: Options) -> Result<Box<Planned>, Error> {
+        let (verb, mut survey) = (attempt.verb(), self.survey(&attempt, &options).await?);
+        let mut contested = survey.contested();
+        contested.retain(|object| !attempt.progress.yielded.contains(&object.key));
+        let yielded = self.yielded(contested).await?;
+        if !yielded.is_empty() {
+            attempt.progress.yielded.extend(yielded);
+            survey = self.survey(&attempt, &options).await?;
+        }
+        options.defers_deletions =
+            verb.makes_revision() && survey.may_delete() && !self.have_siblings_applied().await?;
+        let plan = plan(attempt, survey, &options);
         Ok(Planned { plan: plan.map_err(|source| self.attempt_error(verb, source))?, options }.into())
     }
 
@@ -78,10 +93,11 @@ impl Observer<'_> {
         self.plan(attempt.map_err(|source| self.attempt_error(verb, source))?, self.options()?).await
     }
 
-    /// `None` if there is no good revision.
+    /// `None` if there is no good revision. A deleted Package goes back to the revision that it adopted.
     pub(super) async fn plan_rollback(&mut self, now: Timestamp) -> Result<Option<Box<Planned>>, Error> {
         let history = &self.cache.history;
-        let Some(good) = history.last_good() else { return Ok(None) };
+        let good = if self.package.is_deleted() { history.as_adopted() } else { history.last_good() };
+        let Some(good) = good else { return Ok(None) };
         let labels = good.rollback_labels(&self.package.as_owner(), history.next_number());
         let content = Content::clone(&*good.content(self.cluster).await?);
         self.plan_revision((Verb::Rollback, content, labels), self.rollback_options()?, now).await.map(Some)

@@ -8,7 +8,7 @@ use podless_helm::{
     chart::{Chart, ChartError},
     manifest::ObjectError,
     object::{Discovery, Object},
-    records::{History, Revision},
+    records::{History, Labels, Revision},
     registry::{Address, Registry},
     render::Renderer,
 };
@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Conflict, Error, SpecError},
-    pin::StoredCharts,
+    pin::{Pin, StoredCharts},
     resolve::Desired,
     settings::HELM_TIMEOUT,
     system_secrets::SystemSecrets,
@@ -35,6 +35,7 @@ mod release;
 mod removal;
 mod render;
 mod secrets;
+mod siblings;
 pub mod soak;
 
 pub use adoption::Adoption;
@@ -43,6 +44,7 @@ pub use drift::Drift;
 pub use memo::Memo;
 pub use neighbours::{Acyclic, Dependencies, Neighbours, order};
 pub use records::RecordEdit;
+pub use siblings::{Proposal, have_applied};
 
 /// How far to look. Each level costs more, and is of use only once the step has got that far.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,6 +95,10 @@ pub enum ReleaseState {
     Strayed(Vec<RecordEdit>),
     /// It has another chart, other values or other patches.
     OutOfSync,
+    /// Its manifests were renamed, and are otherwise the same. These labels say that of its newest revision.
+    Renamed(Labels),
+    /// It has dropped objects, and the other add-ons of its set have now taken what they need.
+    Dropping(Vec<ObjectOperation>),
     Unhealthy(Unhealthy),
     /// The Package asks for the tests, which this revision has not passed.
     Untested(Box<Planned>),
@@ -111,6 +117,8 @@ pub enum ReleaseState {
     Remains(Vec<ObjectOperation>),
     /// The Package is deleted. This namespace went before it, with the records that tell what else to delete.
     Lost(String),
+    /// The Package is deleted by an undo, and its release is again as it was adopted.
+    Returned,
     /// The Package is deleted, and has nothing left to remove.
     Uninstalled,
 }
@@ -135,6 +143,9 @@ pub struct Observer<'a> {
     pub package: &'a Package,
     /// `None` if the Package is deleted.
     pub desired: Option<&'a Desired>,
+    /// `None` if no set has given the Package to the cluster.
+    pub pin: Option<&'a Pin>,
+    pub proposal: Option<Proposal<'a>>,
     pub renderer: Renderer<'a>,
     pub registry: &'a Registry,
     pub stored_charts: StoredCharts<'a>,

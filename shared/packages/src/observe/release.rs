@@ -10,11 +10,11 @@ use podless_helm::{
     records::{Mark, Revision},
     values::same_fields,
 };
-use podless_release::{Attempt, Verb, health};
+use podless_release::{Attempt, DROPPED, Verb, health, plan_removal};
 use podless_sets::package::{DriftMode, SET_LABEL};
 
 use super::{
-    Observer, ReleaseState, Unhealthy,
+    Adoption, Observer, ReleaseState, Unhealthy,
     drift::{Comparison, Drift, Ignore},
 };
 use crate::{
@@ -41,6 +41,11 @@ impl Observer<'_> {
         if let Some(until) = self.locked_until(newest, now)? {
             return Ok(ReleaseState::Locked(until));
         }
+        // Another set's add-on, or a Package that someone wrote, has been adopted with its release.
+        if self.package.spec.adopt && self.package.set().is_some_and(|set| newest.label(SET_LABEL) != set) {
+            let namespace = Some(history.namespace.clone());
+            return Ok(ReleaseState::Adoptable(Adoption { stored: history, namespace, ..Adoption::default() }));
+        }
         self.take_inventory(newest).await?;
         self.memo.was_lost &= newest.is_by_hand();
         if let Some(attempt) = self.unfinished(newest).await? {
@@ -54,6 +59,12 @@ impl Observer<'_> {
             return Ok(ReleaseState::Absent);
         }
         if newest.is_deployed() && self.is_desired(newest, desired).await? {
+            if newest.annotation(DROPPED).is_some() && self.have_siblings_applied().await? {
+                let options = self.options()?;
+                let survey = Box::pin(self.surveyor(&options).dropped(newest)).await;
+                let survey = survey.map_err(|source| self.attempt_error(Verb::Upgrade, source))?;
+                return Ok(ReleaseState::Dropping(plan_removal(survey, &options)));
+            }
             return self.installed_release(newest, now).await;
         }
         if self.memo.was_lost {

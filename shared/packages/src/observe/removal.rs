@@ -8,10 +8,11 @@ use podless_helm::{
     records::{Mark, Revision, Status},
 };
 use podless_release::{ObjectOperation, Options, Progress, Verb, plan_removal};
+use podless_sets::Removal;
 use serde_json::{Value, json};
 
 use super::{Depth, Observed, Observer, ReleaseState, memo::Inventory, order};
-use crate::error::Error;
+use crate::{error::Error, pin::Pin};
 
 /// Every scan reads the memo, so it stays small.
 const MAX_INVENTORY: usize = 300;
@@ -22,10 +23,44 @@ impl Observer<'_> {
         if depth != Depth::Release {
             observed.release = self.deleted_release(now).await?;
             if let (ReleaseState::Unwanted, Some(newest)) = (&observed.release, self.cache.history.newest().cloned()) {
-                observed.next = Some(self.plan_on(Verb::Uninstall, &newest).await?);
+                observed.next = if self.returns() {
+                    self.plan_rollback(now).await?
+                } else {
+                    Some(self.plan_on(Verb::Uninstall, &newest).await?)
+                };
             }
         }
         Ok(observed)
+    }
+
+    /// How the Package's add-on leaves the cluster, if a rollout is removing it.
+    pub(super) fn removal_kind(&self) -> Option<Removal> {
+        self.pin.filter(|_| self.desired.is_none()).and_then(Pin::removal)
+    }
+
+    /// Whether an undo gives the release back as it was adopted.
+    fn returns(&self) -> bool {
+        self.removal_kind() == Some(Removal::Return)
+            && self.cache.history.revisions.iter().any(|it| it.is(Mark::Adopted))
+    }
+
+    async fn returning(&mut self, newest: &Revision, now: Timestamp) -> Result<ReleaseState, Error> {
+        if let Some(until) = self.locked_until(newest, now)? {
+            return Ok(ReleaseState::Locked(until));
+        }
+        let is_as_adopted = newest.is(Mark::Adopted) && (newest.is_deployed() || !newest.is(Mark::Restored));
+        let is_going_back = newest.is(Mark::Adopted) && newest.is(Mark::Restored);
+        if is_as_adopted && !Progress::is_on(newest) || self.cache.history.as_adopted().is_none() {
+            return Ok(ReleaseState::Returned);
+        }
+        Ok(match self.unfinished(newest).await? {
+            Some(attempt) if is_going_back => {
+                ReleaseState::Unfinished(self.plan(attempt, self.rollback_options()?).await?)
+            }
+            Some(attempt) => ReleaseState::Outdated(attempt.into()),
+            None if is_as_adopted => ReleaseState::Returned,
+            None => ReleaseState::Unwanted,
+        })
     }
 
     async fn deleted_release(&mut self, now: Timestamp) -> Result<ReleaseState, Error> {
@@ -46,6 +81,9 @@ impl Observer<'_> {
         }
         let history = self.cache.history.clone();
         let Some(newest) = history.newest() else { return self.without_records().await };
+        if self.returns() {
+            return self.returning(newest, now).await;
+        }
         // Deleting the Package is how one backs out of an adoption.
         let is_adopted = history.revisions.iter().any(|revision| revision.is(Mark::Adopted));
         if newest.is_being_adopted() || is_adopted && !package.has_installed() {
@@ -87,8 +125,9 @@ impl Observer<'_> {
     }
 
     async fn remains(&mut self, bodies: &[Value]) -> Result<Vec<ObjectOperation>, Error> {
-        let survey = Box::pin(self.surveyor(&Options::default()).remains(bodies)).await;
-        Ok(plan_removal(survey.map_err(|source| self.attempt_error(Verb::Uninstall, source))?))
+        let options = Options { keeps_data: self.removal_kind().is_some(), ..Options::default() };
+        let survey = Box::pin(self.surveyor(&options).remains(bodies)).await;
+        Ok(plan_removal(survey.map_err(|source| self.attempt_error(Verb::Uninstall, source))?, &options))
     }
 
     /// Notes the release's objects that would outlive its namespace.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use podless_helm::{
-    chart::Chart,
+    chart::{Chart, plain},
     hook::is_hook,
     manifest::{self, identity},
     patches,
@@ -41,9 +41,14 @@ impl Observer<'_> {
         }
         let (history, policy) = (&self.cache.history, self.package.spec.crds);
         let verb = if history.needs_install() { Verb::Install } else { Verb::Upgrade };
+        let mut is_renamed = false;
         if let Some(base) = history.base().filter(|_| verb == Verb::Upgrade) {
-            let installed = base.content(self.cluster).await?.chart().name;
-            if installed != identity.name {
+            let installed = base.content(self.cluster).await?.chart();
+            // A chart of manifests has its add-on's name, which may change.
+            let is_plain = chart.plain().is_some() && installed.version == plain::VERSION;
+            is_renamed = installed.name != identity.name;
+            if is_renamed && !(is_plain && self.pin.is_some_and(|pin| pin.predecessor.is_some())) {
+                let installed = installed.name;
                 observed.release = ReleaseState::Foreign(Conflict::OtherChart { installed, desired: identity.name });
                 return Ok(());
             }
@@ -69,6 +74,16 @@ impl Observer<'_> {
         let mut content = self.render_desired(desired, &chart, &options.crds).await?;
         self.keep_generated(desired, &chart, &options.crds, &mut content).await?;
         self.keep_namespace(&mut content).await?;
+        if let Some(newest) = self.cache.history.newest().filter(|newest| is_renamed && newest.is_deployed()) {
+            let stored = newest.content(self.cluster).await?;
+            if stored.config == content.config
+                && newest.has_patches(&self.package.spec.patches)
+                && self.all_objects(&stored)? == self.all_objects(&content)?
+            {
+                observed.release = ReleaseState::Renamed(newest.chart_label(&desired.source.digest));
+                return Ok(());
+            }
+        }
         let marks = [
             (Mark::Install, verb == Verb::Install),
             (Mark::Unproven, self.package.spec.wait),
@@ -80,7 +95,12 @@ impl Observer<'_> {
         Ok(())
     }
 
-    async fn render_desired(&mut self, desired: &Desired, chart: &Chart, crds: &[Value]) -> Result<Content, Error> {
+    pub(super) async fn render_desired(
+        &mut self,
+        desired: &Desired,
+        chart: &Chart,
+        crds: &[Value],
+    ) -> Result<Content, Error> {
         let (given, view) = (desired.config()?.as_given(), View { crds, ..View::default() });
         let on_anywhere = desired.injection.image_registry.is_some() && Anywhere::is_in(&*self.system_secrets().await?);
         match self.render(chart, &desired.injection.add_to(given, &chart.schema, on_anywhere), view).await {

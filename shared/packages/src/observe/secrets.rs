@@ -62,6 +62,9 @@ impl Observer<'_> {
         for name in [&spec.config, &spec.package_name, &self.package.name_any(), &history.release, &history.namespace] {
             mask.allow(name);
         }
+        if let Some(plain) = self.cache.chart.as_ref().and_then(|chart| chart.plain()) {
+            mask.add_manifests(&plain.others(&config));
+        }
         if let Some(chart) = self.cache.chart.as_ref().filter(|_| mask.is_strict()) {
             chart.each_text(|text| mask.allow(text));
         }

@@ -6,10 +6,13 @@ const OBSTACLES_LISTED: usize = 5;
 
 /// The first few, each with its problem if it has one.
 pub fn list(obstacles: &[Obstacle]) -> String {
+    let (first, more) = obstacles.split_at(obstacles.len().min(OBSTACLES_LISTED));
+    if more.is_empty() { list_all(first) } else { format!("{}, and {} more", list_all(first), more.len()) }
+}
+
+pub fn list_all(obstacles: &[Obstacle]) -> String {
     let one = |Obstacle { object, problem }: &Obstacle| {
         if problem.is_empty() { object.to_string() } else { format!("{object} ({problem})") }
     };
-    let more =
-        obstacles.len().checked_sub(OBSTACLES_LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    obstacles.iter().take(OBSTACLES_LISTED).map(one).chain(more).collect::<Vec<_>>().join(", ")
+    obstacles.iter().map(one).collect::<Vec<_>>().join(", ")
 }

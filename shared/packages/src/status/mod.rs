@@ -18,7 +18,7 @@ mod outcome;
 mod remedy;
 
 pub use failure::why_refused;
-pub use list::list;
+pub use list::{list, list_all};
 pub use outcome::{Outcome, Then};
 
 const SNAPSHOT_LIMIT: usize = 16 << 10;

@@ -7,7 +7,7 @@ use podless_bundles::{PackageBundleController, Refusal};
 use podless_core::{Cluster, Condition, Failure, Next, ObjectRef, Obstacle, Step, Trigger};
 use podless_helm::{registry::Registry, render::Renderer, values::Mask};
 use podless_sets::{
-    cluster_key,
+    Removal, cluster_key,
     package::{DeletionPolicy, FINALIZER, Package, Placement, Reason, SYSTEM_NAMESPACE, State, namespace_for},
 };
 
@@ -40,11 +40,14 @@ pub async fn run(helm: &Path, registry: &Registry, acyclic: &Acyclic, step: &Ste
         None
     };
     let is_allowed = pin.as_ref().is_some_and(|pin| pin.allows(&package.spec));
-    let mut run = Run { helm, registry, acyclic, step, hub, package: &package, memo, reporter };
+    let mut run = Run { helm, registry, acyclic, step, hub, package: &package, pin: pin.as_ref(), memo, reporter };
     match (Placement::of(&object.namespace, hub.name()), package.state()) {
         (_, _) if package.is_deleted() && !package.has_finalizer() => Ok(Next::Settled),
         // The set makes it again, and the new one takes the release back.
         (_, _) if package.is_deleted() && pin.as_ref().is_some_and(Pin::keeps) => run.delete(None).await,
+        (_, _) if package.is_deleted() && pin.as_ref().and_then(Pin::removal) == Some(Removal::Rename) => {
+            run.delete(None).await
+        }
         (placement, _) if package.is_deleted() => run.delete(placement).await,
         (_, _) if !is_allowed && let Some(pin) = pin.as_ref().filter(|pin| pin.hold != Hold::Released) => {
             step.ports().wake(&cluster_key(&pin.set, hub.name())).await?;
@@ -58,7 +61,9 @@ pub async fn run(helm: &Path, registry: &Registry, acyclic: &Acyclic, step: &Ste
             Ok(Next::Settled)
         }
         (_, Some(State::Other(state))) => run.finish(None, &Outcome::unknown(state)).await,
-        (Some(placement), _) => run.reconcile(placement, pin.and_then(|pin| pin.withheld).filter(|_| is_allowed)).await,
+        (Some(placement), _) => {
+            run.reconcile(placement, pin.as_ref().and_then(|pin| pin.withheld.clone()).filter(|_| is_allowed)).await
+        }
     }
 }
 
@@ -70,6 +75,7 @@ struct Run<'a> {
     hub: &'a Cluster,
     /// As it was when the step began.
     package: &'a Package,
+    pin: Option<&'a Pin>,
     memo: Memo,
     reporter: Reporter<'a>,
 }
@@ -118,6 +124,8 @@ impl<'a> Run<'a> {
             cluster,
             package,
             desired,
+            pin: self.pin,
+            proposal: None,
             renderer: Renderer { program: self.helm, step, cluster },
             registry,
             stored_charts: StoredCharts::new(&step.ports().table),

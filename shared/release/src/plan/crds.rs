@@ -32,7 +32,7 @@ pub fn plan_crds(survey: Survey, options: &Options, creates_only: bool) -> (Vec<
         let differs = live.as_ref().is_some_and(|live| live["spec"]["versions"] != object.body["spec"]["versions"]);
         let why = why.or((loss == Loss::StepBack).then(|| NEWER_CRD.into()));
         if let Some(why) = why.or((is_enough && differs).then(|| OTHER_COPY.into())) {
-            let keep = Keep { object: object.outline(), live: live.unwrap_or_default(), why, mark: None };
+            let keep = Keep { object: object.outline(), live: live.unwrap_or_default(), why, ..Keep::default() };
             operations.push(ObjectOperation::Keep(keep.into()));
             continue;
         }
@@ -54,19 +54,7 @@ pub fn plan_crds(survey: Survey, options: &Options, creates_only: bool) -> (Vec<
         if !is_enough && !is_current {
             ends_step |= is_crd && live.is_none();
             let action = if live.is_some() { Action::Change } else { Action::Create };
-            let (earlier, note, preparation, client_side, verdict) = (Vec::new(), None, None, None, None);
-            let write = Write {
-                action,
-                object,
-                rendered,
-                live,
-                earlier,
-                note,
-                preparation,
-                client_side,
-                may_be_mistyped: false,
-                verdict,
-            };
+            let write = Write { action, object, rendered, live, ..Write::default() };
             operations.push(ObjectOperation::Write(write.into()));
         }
     }

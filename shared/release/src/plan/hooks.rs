@@ -1,7 +1,7 @@
 //! Which hooks of an event run.
 
 use podless_helm::{
-    hook::{DeletePolicy, Event},
+    hook::{DeletePolicy, Event, is_hook},
     manifest::{CRD, ObjectError, text},
 };
 
@@ -41,12 +41,17 @@ pub fn operations(
             continue;
         };
         if let Some(why) = reason_to_leave(context, options, attempt, &slot, found) {
-            let keep = Keep { object: found.object.outline(), live: live.clone(), why, mark: None };
+            let keep = Keep { object: found.object.outline(), live: live.clone(), why, ..Keep::default() };
             operations.push(Operation::Objects(vec![ObjectOperation::Keep(keep.into())]));
             continue;
         }
         let object = found.object.reference.clone();
-        refusals.extend(context.other_owner(live).map(|release| Refusal::OtherRelease { object, release }));
+        // A new hook would delete or overwrite it, and whoever made it did not mean it for a hook.
+        let is_foreign = !found.was_hook && !is_hook(live) && !context.owns(live) && !options.adopts;
+        refusals.extend(match context.other_owner(live) {
+            Some(release) => Some(Refusal::OtherRelease { object, release }),
+            None => (is_foreign && found.kind() != CRD).then_some(Refusal::Unowned(object)),
+        });
         operations.push(Operation::RunHook(slot));
     }
     operations.push(Operation::EndHooks(event));

@@ -78,6 +78,8 @@ pub fn plan(mut attempt: Attempt, survey: Survey, options: &Options) -> Result<P
             operations.push(Operation::LookAgain);
             return Ok(Plan { attempt, operations, refusals });
         }
+        let (dropped, unwanted) = deletions::defer(&context, options, unwanted);
+        attempt.progress.dropped = dropped;
         writes.operations.extend(deletions::operations(&context, options, unwanted));
         operations.push(Operation::Objects(writes.operations));
         operations.extend((!last.is_empty()).then_some(Operation::MarkApplied));

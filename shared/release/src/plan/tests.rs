@@ -72,6 +72,7 @@ fn word(operation: &ObjectOperation) -> (String, &str) {
             (format!("keep{}", keep.mark.as_ref().map_or("", |_| " and mark")), Some(&keep.object))
         }
         ObjectOperation::Delete(object, _) | ObjectOperation::Deleting(object) => ("delete".into(), Some(object)),
+        ObjectOperation::Patch(object, _) => ("patch".into(), Some(object)),
         ObjectOperation::AwaitCrds { .. } | ObjectOperation::AwaitDeletion => ("wait".into(), None),
     };
     (word.to_lowercase(), object.map_or("", |object| &object.reference.kind))

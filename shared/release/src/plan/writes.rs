@@ -15,7 +15,7 @@ use crate::{
     facts::{Context, Found, Options, Trial},
     operation::{Action, Keep, ObjectOperation, Write},
     rules::{
-        claim::{Claim, OWN_MANAGER, TAKEN_OVER, as_sent, claim, may_recreate},
+        claim::{Claim, OWN_MANAGER, TAKEN_FROM, TAKEN_OVER, as_sent, claim, may_recreate, taken_from},
         compare::{Guess, applied_fields, differ, guess},
         crds::{self, Loss, NEWER_CRD},
         kinds::{TTL, created_at, is_data, is_deleting, outcome},
@@ -157,7 +157,13 @@ impl Writes {
     }
 
     fn keep(&mut self, found: Found, why: &str, mark: Option<(&'static str, Value)>) {
-        let keep = Keep { object: found.object.outline(), live: found.live.unwrap_or_default(), why: why.into(), mark };
+        let keep = Keep {
+            object: found.object.outline(),
+            live: found.live.unwrap_or_default(),
+            why: why.into(),
+            mark,
+            is_abandoned: false,
+        };
         self.kept.push(ObjectOperation::Keep(keep.into()));
     }
 }
@@ -192,6 +198,7 @@ fn write(context: &Context, options: &Options, found: Found, claim: &Claim) -> O
             Action::Recreate
         }
         Some(_) if matches!(claim, Claim::FromGitOps | Claim::FromOthers) => Action::TakeOver,
+        Some(_) if matches!(claim, Claim::FromRelease(_)) => Action::Change,
         Some(live) => {
             let manager = object.manager.as_deref().unwrap_or(HELM_MANAGER);
             let (changes, takes_fields) = match &verdict {
@@ -262,6 +269,12 @@ fn note(context: &Context, found: &Found, claim: &Claim) -> Option<Value> {
     let (live, mut note) = (found.live.as_ref()?, json!({}));
     if matches!(claim, Claim::FromOthers) {
         note["metadata"]["annotations"] = json!({TAKEN_OVER: "true", RESOURCE_POLICY: "keep"});
+    }
+    if let Claim::FromRelease(release) = claim {
+        let earlier =
+            taken_from(live).map(|(namespace, name)| format!("{namespace}/{name}")).filter(|it| it != release);
+        note["metadata"]["annotations"][TAKEN_FROM] =
+            earlier.chain([release.clone()]).collect::<Vec<_>>().join(",").into();
     }
     // A note that is out of date would let a lower version of the chart take fields away.
     if crd::noted_writer(live) != Writer::NotAnnotated

@@ -1,7 +1,8 @@
 //! Whose an object is, and so what the release may do to it.
 
 use podless_helm::{
-    manifest::{CRD, RESOURCE_POLICY, owner, set_owner},
+    hook::is_hook,
+    manifest::{CRD, RESOURCE_POLICY, owner, set_owner, text},
     object::Object,
 };
 use serde_json::Value;
@@ -22,6 +23,12 @@ pub const OWN_MANAGER: &str = "podless";
 /// On an object that was someone else's before the release took it over. The release never deletes it.
 pub const TAKEN_OVER: &str = "packages.eks.amazonaws.com/taken-over";
 
+/// On an object that the release has taken from others of its set. It lists them, each as `NAMESPACE/NAME`.
+pub const TAKEN_FROM: &str = "packages.eks.amazonaws.com/taken-from";
+
+/// On an object that an uninstall has kept for the sake of its data. A later install takes it, whatever its name is.
+pub const KEPT: &str = "packages.eks.amazonaws.com/kept";
+
 #[derive(Debug)]
 pub(crate) enum Claim {
     /// It is absent, or it is the release's already.
@@ -30,6 +37,8 @@ pub(crate) enum Claim {
     Shared,
     /// Argo CD or Flux made it, and it is now as much the release's as any other.
     FromGitOps,
+    /// The release of this namespace and name has let go of it.
+    FromRelease(String),
     /// Someone else made it, and may need it after the release has gone.
     FromOthers,
     /// A CRD that stays as it is, for this reason. The rest of the release goes on.
@@ -42,10 +51,13 @@ pub(crate) fn claim(context: &Context, options: &Options, found: &Found) -> Clai
     let object = found.object.reference.clone();
     match (found.kind(), context.other_owner(live)) {
         ("Namespace", _) => Claim::Shared,
+        (_, Some(release)) if context.yielded.contains(&found.object.key()) => Claim::FromRelease(release),
         (CRD, Some(release)) => Claim::LeftOut(format!("it belongs to release {release}")),
         (_, Some(release)) => Claim::Refused(Refusal::OtherRelease { object, release }),
         // Someone has replaced the release's object, and with it the marks.
         _ if found.deployed.is_some() => Claim::Own,
+        // The chart has made an ordinary object of its hook.
+        _ if found.was_hook && is_hook(live) => Claim::Own,
         // The chart has moved it here from `crds/`.
         (CRD, None) if crds::is_same_chart(context, found) => Claim::Own,
         (CRD, None) if !options.adopts => {
@@ -91,4 +103,9 @@ pub fn shared_namespace(object: &mut Object, live: &Value, release: (&str, &str)
         }
     }
     is_shared
+}
+
+/// The releases that an object was taken from, oldest first, each as its namespace and name.
+pub(crate) fn taken_from(live: &Value) -> impl DoubleEndedIterator<Item = (&str, &str)> {
+    text(&live["metadata"]["annotations"][TAKEN_FROM]).split(',').filter_map(|release| release.split_once('/'))
 }

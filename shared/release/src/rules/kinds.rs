@@ -4,10 +4,12 @@ use podless_helm::manifest::{CRD, condition, text};
 use serde_json::Value;
 
 pub const TTL: &str = "ttlSecondsAfterFinished";
+/// The field of a `StatefulSet` that says when Kubernetes deletes its claims.
+pub const RETENTION: &str = "persistentVolumeClaimRetentionPolicy";
 
 /// Whether deleting it destroys data.
 pub fn holds_data(body: &Value) -> bool {
-    is_data(body) || body["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+    is_data(body) || body["spec"][RETENTION]["whenDeleted"] == "Delete"
 }
 
 /// Whether it is never deleted to be created again. A `StatefulSet` may be, since it then leaves its claims.

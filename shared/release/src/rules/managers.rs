@@ -53,6 +53,18 @@ pub fn handed_over(entries: &Value, predecessor: Predecessor, secret_keys: &[Str
     Some(others)
 }
 
+/// For an object that was taken over: the entries without those of the `kubectl` that made it; `None` if it has none.
+///
+/// Its fields stay. But those that the release sets too would otherwise outlive the release's dropping them.
+pub fn without_kubectl(entries: &[Value]) -> Option<Vec<Value>> {
+    let has_made_it = |entry: &&Value| {
+        ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace"].contains(&text(&entry["manager"]))
+            && text(&entry["subresource"]).is_empty()
+    };
+    let others: Vec<_> = entries.iter().filter(|entry| !has_made_it(entry)).cloned().collect();
+    (others.len() < entries.len() && others.iter().any(|entry| entry["manager"] == HELM_MANAGER)).then_some(others)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

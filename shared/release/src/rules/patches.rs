@@ -4,8 +4,8 @@ use podless_core::ClusterError;
 use serde_json::{Value, json};
 
 use super::{
-    claim::Claim,
-    managers::{Predecessor, handed_over},
+    claim::{Claim, TAKEN_OVER},
+    managers::{Predecessor, handed_over, without_kubectl},
 };
 use crate::facts::{Context, Found};
 
@@ -22,15 +22,22 @@ pub(crate) fn preparation(
     }
     let predecessor = match claim {
         Claim::Own if context.is_adopted => Some(Predecessor::HelmLibrary),
-        Claim::Own => Some(Predecessor::Nobody),
+        Claim::Own | Claim::FromRelease(_) => Some(Predecessor::Nobody),
         Claim::FromGitOps => Some(Predecessor::GitOps),
         _ => None,
     };
     let entries = &live["metadata"]["managedFields"];
-    if let Some(entries) = predecessor.and_then(|it| handed_over(entries, it, &dropped_keys(found, live))) {
+    let handed = predecessor.and_then(|it| handed_over(entries, it, &dropped_keys(found, live)));
+    let is_taken_over = matches!(claim, Claim::Own) && live["metadata"]["annotations"][TAKEN_OVER] == "true";
+    let freed = is_taken_over.then(|| without_kubectl(handed.as_deref().unwrap_or(as_slice(entries)))).flatten();
+    if let Some(entries) = freed.or(handed) {
         patch["metadata"] = json!({"managedFields": entries, "resourceVersion": live["metadata"]["resourceVersion"]});
     }
     (patch != json!({})).then_some(patch)
+}
+
+fn as_slice(entries: &Value) -> &[Value] {
+    entries.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Does what a client-side apply does: it sets the wanted fields, and removes those that only earlier revisions had.

@@ -25,7 +25,10 @@ use crate::{
     error::Error,
     health::explain,
     progress::{ATTEMPT, HookRun},
-    rules::kinds::{created_at, is_deleting, outcome, withhold_ttl},
+    rules::{
+        claim::may_recreate,
+        kinds::{created_at, is_deleting, outcome, withhold_ttl},
+    },
 };
 
 /// What one look at a hook leads to.
@@ -90,6 +93,10 @@ impl Runner<'_> {
         }
         let (now, timeout) = (self.now, self.options.timeout);
         let mut step = next(Look { attempt, slot, live: live.as_ref(), now, timeout });
+        // An apply cannot change a Job that an earlier run has left.
+        if step == Next::Create && live.as_ref().and_then(outcome).is_some() && may_recreate(self.options, &object) {
+            step = Next::Replace;
+        }
         let mut started =
             attempt.progress.run(slot.id).map(|run| run.started).or(live.as_ref().map(created_at)).unwrap_or(now);
         if matches!(step, Next::Create | Next::Replace) {

@@ -4,7 +4,7 @@ use kube::api::PropagationPolicy;
 use podless_core::{Cluster, ClusterError, Obstacle, cluster::Write as Request};
 use podless_helm::{
     crd,
-    manifest::{ObjectError, condition, items, owner, set_owner, text},
+    manifest::{CRD, ObjectError, condition, items, owner, set_owner, text},
     object::{Discovery, Object, all},
 };
 use serde_json::{Value, json};
@@ -61,6 +61,9 @@ impl Runner<'_> {
                     }
                 }
                 ObjectOperation::Keep(keep) => self.keep(*keep).await?,
+                ObjectOperation::Patch(object, patch) => {
+                    object.write(self.cluster, Request::Merge(&patch)).await.map_err(|it| self.refused(&object, it))?;
+                }
                 ObjectOperation::AwaitCrds { crds, ends_step } => self.await_crds(&crds, ends_step).await?,
                 ObjectOperation::Delete(object, live) => {
                     let left = object
@@ -112,7 +115,11 @@ impl Runner<'_> {
                 }
             }
             (Action::Create, _) if object.reference.kind == "Namespace" => self.claim_namespace(object).await?,
-            (Action::Create, _) => {}
+            (Action::Create, _) => {
+                if let Some(is_client_side) = self.create_first(write).await? {
+                    return Ok(is_client_side);
+                }
+            }
             _ => {
                 if let Some(preparation) = preparation {
                     object.write(cluster, Request::Merge(preparation)).await.map_err(refused)?;
@@ -129,6 +136,34 @@ impl Runner<'_> {
         create(cluster, object, write.may_be_mistyped).await.map(|(_, is_client_side)| is_client_side).map_err(refused)
     }
 
+    /// Creates an object unless it has appeared since the survey, and returns whether that was done client-side.
+    ///
+    /// A plain apply would take the object from another release that has made it just now.
+    async fn create_first(&self, Write { object, may_be_mistyped, .. }: &Write) -> Result<Option<bool>, Stop> {
+        // An apply ignores the version if it creates the object, and no existing object has this one.
+        let mut first = object.clone();
+        first.body["metadata"]["resourceVersion"] = "1".into();
+        match first.write(self.cluster, Request::Apply(&first.body)).await {
+            Ok(_) => Ok(Some(false)),
+            Err(ObjectError::Cluster(error)) if error.is_conflict() => {
+                let live = object.live(self.cluster).await?.unwrap_or_default();
+                match owner(&live).filter(|it| *it != (&*self.history.namespace, &*self.history.release)) {
+                    // Another release's CRD is no failure, and the next survey leaves it out.
+                    Some(_) if object.reference.kind == CRD => Err(self.refused(object, error.into())),
+                    Some((namespace, release)) => {
+                        Err(self.refused(object, ObjectError::OtherOwner(format!("{namespace}/{release}"))))
+                    }
+                    None => Ok(None),
+                }
+            }
+            Err(ObjectError::Cluster(error)) if needs_client_side(&error, *may_be_mistyped) => {
+                let created = object.write(self.cluster, Request::Create(&object.body)).await;
+                created.map(|_| Some(true)).map_err(|error| self.refused(object, error))
+            }
+            Err(error) => Err(self.refused(object, error)),
+        }
+    }
+
     /// What a write's error means for the attempt.
     pub(super) fn refused(&self, object: &Object, error: ObjectError) -> Stop {
         match &error {
@@ -141,14 +176,14 @@ impl Runner<'_> {
         }
     }
 
-    async fn keep(&mut self, Keep { object, why, mark, .. }: Keep) -> Result<(), Stop> {
+    async fn keep(&mut self, keep: Keep) -> Result<(), Stop> {
+        let (kept, Keep { object, mark, .. }) = (keep.obstacle(self.mask), keep);
         if let Some((manager, patch)) = mark {
             object
                 .write_as(self.cluster, manager, Request::Merge(&patch))
                 .await
                 .map_err(|it| self.refused(&object, it))?;
         }
-        let kept = self.mask.obstacle(&object.reference, why);
         if !self.kept.contains(&kept) {
             self.kept.push(kept);
         }

@@ -3,12 +3,13 @@
 use kube::api::ObjectMeta;
 use podless_core::util::text::{self, ERROR_LIMIT};
 use podless_helm::records::{Mark, Packed, RecordError, Revision, Status};
+use serde_json::json;
 
 use super::{Runner, ending::Failure, objects::let_jobs_expire};
 use crate::{
     attempt::Attempt,
     error::Error,
-    progress::{ANNOTATION, Verb},
+    progress::{ANNOTATION, DROPPED, Verb},
 };
 
 impl Runner<'_> {
@@ -56,8 +57,12 @@ impl Runner<'_> {
             Verb::Rollback | Verb::Test => content.set_status_only(Status::Deployed),
         }
         let tested = (verb == Verb::Test).then(|| Mark::Tested.on(content.version));
+        let dropped = Some(&attempt.progress.dropped).filter(|dropped| !dropped.is_empty());
         let edit = |metadata: &mut ObjectMeta| {
             metadata.annotations.as_mut().map(|annotations| annotations.remove(ANNOTATION));
+            if let Some(dropped) = dropped {
+                metadata.annotations.get_or_insert_default().insert(DROPPED.into(), json!(dropped).to_string());
+            }
             metadata
                 .labels
                 .get_or_insert_default()

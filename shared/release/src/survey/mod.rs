@@ -5,18 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use podless_core::cluster::Reader;
 use podless_helm::{
     chart::Identity,
-    manifest::{CRD, is_helm_manager, items, owner, text},
+    manifest::{CRD, identity, is_helm_manager, items, text},
     object::{Discovery, all},
     records::{Content, History, Mark, Revision, Status},
 };
 use serde_json::Value;
 
 use crate::{
-    attempt::Attempt,
+    attempt::{Attempt, HookSlot},
     error::Error,
     facts::{Context, Found, Options, Survey},
     gitops::Managers,
-    progress::{Progress, Verb},
+    progress::{Progress, Verb, dropped_by},
     rules::{
         claim::{Claim, claim},
         crds::{self, Loss},
@@ -24,6 +24,7 @@ use crate::{
     },
 };
 
+mod dropped;
 mod trial;
 mod usage;
 
@@ -77,11 +78,23 @@ impl<'a> Surveyor<'a> {
         slots.extend(
             after.filter(|_| !skips_hooks).map(|event| attempt.slots_left(event)).transpose()?.into_iter().flatten(),
         );
-        slots.retain(|slot| self.options.tries_all || holds_data(&slot.body));
+        let is_surveyed = |slot: &HookSlot| self.options.tries_all || holds_data(&slot.body);
+        let needs_earlier = has_objects || slots.iter().any(is_surveyed);
+        let earlier = if needs_earlier { self.earlier(Some(attempt)).await? } else { Vec::new() };
+        let earlier_hooks = earlier.iter().map(|it| it.content.hook_objects()).collect::<Result<Vec<_>, _>>()?.concat();
+        let namespace = &self.history.namespace;
+        let was_hook =
+            |body: &Value| earlier_hooks.iter().any(|it| identity(it, namespace) == identity(body, namespace));
+        // A hook that is new may have the name of someone's object. That is looked at before the first write.
+        let is_new = |slot: &HookSlot| !attempt.is_resumed() && verb.makes_revision() && !was_hook(&slot.body);
+        slots.retain(|slot| is_surveyed(slot) || is_new(slot) && !slot.is_awaited());
 
-        let earlier = if has_objects || !slots.is_empty() { self.earlier(Some(attempt)).await? } else { Vec::new() };
         let chart = (verb != Verb::Uninstall).then(|| attempt.content.chart());
-        let context = Context { began: attempt.began, ..self.context(chart, &earlier) };
+        let context = Context {
+            began: attempt.began,
+            yielded: attempt.progress.yielded.clone(),
+            ..self.context(chart, &earlier)
+        };
         let mut hooks = self.locate(slots.iter().map(|slot| slot.body.clone()).collect()).await?;
         let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
         if has_objects {
@@ -92,9 +105,12 @@ impl<'a> Surveyor<'a> {
         }
         self.read_live(wanted.iter_mut().chain(&mut unwanted).chain(&mut hooks)).await?;
         note_writers(wanted.iter_mut().chain(&mut unwanted).chain(&mut hooks), &earlier);
+        for found in wanted.iter_mut().chain(&mut hooks) {
+            found.was_hook = was_hook(&found.object.body);
+        }
         self.read_usage(&context, wanted.iter_mut().chain(&mut hooks)).await?;
         self.read_managers(&context, &mut wanted).await?;
-        self.read_sharing(&context, &mut unwanted).await?;
+        self.read_dropped(&context, &mut unwanted).await?;
         all(wanted.iter_mut().map(|found| trial::run(self.cluster, &context, self.options, found)).collect()).await?;
         let hooks = slots.iter().map(|slot| slot.id).zip(hooks).collect();
         Ok(Survey { context, has_objects, wanted, unwanted, hooks })
@@ -121,7 +137,16 @@ impl<'a> Surveyor<'a> {
         let (context, earlier) = (self.context(None, &[]), self.with_contents(&self.history.revisions, None).await?);
         let mut unwanted = self.add_earlier(&mut [], &earlier, bodies).await?;
         self.read_live(unwanted.iter_mut()).await?;
-        self.read_sharing(&context, &mut unwanted).await?;
+        self.read_dropped(&context, &mut unwanted).await?;
+        Ok(Survey { context, has_objects: true, unwanted, ..Survey::default() })
+    }
+
+    /// For the objects that the newest revision has dropped, and that are not deleted yet.
+    pub async fn dropped(&mut self, newest: &Revision) -> Result<Survey, Error> {
+        let context = self.context(Some(newest.content(self.cluster).await?.chart()), &[]);
+        let mut unwanted = self.locate(dropped_by(newest)).await?;
+        self.read_live(unwanted.iter_mut()).await?;
+        self.read_dropped(&context, &mut unwanted).await?;
         Ok(Survey { context, has_objects: true, unwanted, ..Survey::default() })
     }
 
@@ -160,6 +185,7 @@ impl<'a> Surveyor<'a> {
             holds_jobs: earlier.iter().any(|it| it.is_deployed && it.revision.holds_jobs()),
             began: None,
             is_new: self.history.revisions.is_empty(),
+            yielded: Vec::new(),
         }
     }
 
@@ -179,6 +205,7 @@ impl<'a> Surveyor<'a> {
         let (mut unwanted, mut outlines) = (BTreeMap::<_, Found>::new(), leftovers.to_vec());
         for Earlier { revision, content, is_deployed } in earlier {
             outlines.extend(Progress::of(revision).into_iter().flat_map(|progress| progress.leftovers));
+            outlines.extend(dropped_by(revision));
             for Found { object, .. } in self.locate(content.objects()?.to_vec()).await? {
                 let found = if let Some(found) = known.get_mut(&object.key()) {
                     &mut **found
@@ -225,16 +252,6 @@ impl<'a> Surveyor<'a> {
             for found in taken {
                 found.manager = found.live.as_ref().and_then(|live| managers.of_object(live));
             }
-        }
-        Ok(())
-    }
-
-    async fn read_sharing(&self, context: &Context, unwanted: &mut [Found]) -> Result<(), Error> {
-        for found in
-            unwanted.iter_mut().filter(|it| it.kind() == "Namespace" && it.live.as_ref().and_then(owner).is_some())
-        {
-            let releases = History::all(self.cluster, &found.object.reference.name).await?;
-            found.is_shared = releases.iter().any(|it| (&*it.namespace, &*it.release) != context.owner());
         }
         Ok(())
     }

@@ -7,10 +7,14 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, stream};
 use podless_core::{Ports, store::Blobs};
-use podless_sets::{Addon, ChartSource, Profile};
+use podless_sets::{Addon, ChartSource, Given, Lineup, Profile};
 
 use super::{Error, Set, Status};
-use crate::{observe::CALLS_AT_ONCE, policy::Policy, stored::ClusterState};
+use crate::{
+    observe::CALLS_AT_ONCE,
+    policy::Policy,
+    stored::{ClusterState, Member},
+};
 
 /// Stands in for the version of an add-on that is plain YAML.
 pub const MANIFESTS: &str = "manifests";
@@ -51,50 +55,37 @@ struct Versioned {
 impl Set {
     /// It reads what [`Set::status`] does, and the add-ons that the catalogue lacks.
     pub async fn inventory(&self, ports: &Ports, catalogue: &mut Catalogue) -> Result<Inventory, Error> {
-        let reading = self.reading(ports).await?;
-        let (listed, members) = (&reading.content.addons, &reading.members);
-        let mut known: BTreeSet<_> = listed.iter().map(|(name, listed)| (name, &listed.digest)).collect();
+        let mut reading = self.reading(ports).await?;
+        let status = self.status_in_full(ports, &mut reading).await?;
+        let orders = reading.placed.iter().map(|(name, it)| (name, reading.rollout.order(&it.entry)));
+        let wanted: Vec<_> =
+            orders.map(|(name, order)| (name, reading.library.lineup(&order), order.terms.only)).collect();
+        let listed = reading.library.read_content(&self.blobs(ports), &reading.rollout.content).await?;
+        let mut known: BTreeSet<_> = listed.addons.iter().map(|(name, listed)| (name, &listed.digest)).collect();
+        let members = &reading.members;
         let mut last = None;
         // Neighbours mostly hold the same.
-        for held in members.values().map(|it| &it.held.addons).filter(|held| last.replace(*held) != Some(*held)) {
+        let lineups = members.values().map(|it| &it.held.addons).chain(wanted.iter().map(|it| &it.1.addons));
+        for held in lineups.filter(|held| last.replace(*held) != Some(*held)) {
             known.extend(held.iter());
         }
         catalogue.fill(&self.blobs(ports), known.iter().map(|(_, digest)| (*digest).clone()).collect()).await?;
         let mut addons: Vec<String> = known.iter().map(|(name, _)| (*name).clone()).collect();
         addons.dedup();
-        let newest: Vec<_> = addons.iter().map(|name| catalogue.0.get(&listed.get(name)?.digest)).collect();
 
-        let holding = |name: &String, cluster: &Profile| {
-            let member = members.get(name);
-            let versions = addons.iter().zip(&newest).map(|(addon, newest)| Versions {
-                given: member.and_then(|it| catalogue.0.get(it.held.addons.get(addon)?)?.on(&it.cluster)),
-                wanted: newest.filter(|it| it.addon.clusters.matches(cluster)).and_then(|it| it.on(cluster)),
+        let version = |given: Given<'_>| catalogue.0.get(given.digest)?.on(given.cluster);
+        let holding = |(name, wanted, only): &(&String, Lineup, Option<BTreeSet<String>>)| {
+            let member = members.get(*name);
+            let held = member.map(Member::lineup).unwrap_or_default();
+            let versions = addons.iter().map(|addon| {
+                let wanted = if only.as_ref().is_none_or(|only| only.contains(addon)) { wanted } else { &held };
+                Versions { given: held.get(addon).and_then(version), wanted: wanted.get(addon).and_then(version) }
             });
             let (rollout, state) = member.map(|it| (it.rollout, it.state)).unwrap_or_default();
-            Holding { rollout, state, versions: versions.collect() }
+            ((*name).clone(), Holding { rollout, state, versions: versions.collect() })
         };
-        let clusters = reading.placed.iter().map(|(name, it)| (name.clone(), holding(name, &it.entry.cluster)));
-        let clusters = clusters.collect();
-        Ok(Inventory { status: self.status_of(&reading), policy: reading.rollout.policy.clone(), addons, clusters })
-    }
-}
-
-impl Inventory {
-    /// What the newest rollout changes on these clusters, in words.
-    ///
-    /// Its own `changes` compare it with the rollout before, which may never have reached them.
-    pub fn changes_on(&self, clusters: &[String]) -> String {
-        let mut changes = BTreeSet::new();
-        for holding in clusters.iter().filter_map(|name| self.clusters.get(name)) {
-            for (name, Versions { given, wanted }) in self.addons.iter().zip(&holding.versions) {
-                changes.extend(wanted.as_ref().filter(|_| wanted != given).map(|wanted| match given {
-                    Some(given) => format!("{name} {given} -> {wanted}"),
-                    None => format!("add {name} {wanted}"),
-                }));
-            }
-        }
-        let others = self.status.changes.split(", ").filter(|change| !changes.contains(*change));
-        changes.iter().map(String::as_str).chain(others).collect::<Vec<_>>().join(", ")
+        let clusters = wanted.iter().map(holding).collect();
+        Ok(Inventory { status, policy: reading.rollout.policy.clone(), addons, clusters })
     }
 }
 

@@ -5,67 +5,40 @@ use podless_core::{
     Ports,
     store::{Blobs, Record},
 };
-use podless_sets::{ROLLOUTS, RenderError, folder, set_key};
-use serde_json::json;
+use podless_sets::{ROLLOUTS, folder, set_key};
 
-use crate::stored::{Action, Head, Progress, State, Verb};
+use crate::stored::{Head, Progress, State};
 
-mod changes;
+mod apply;
 mod compare;
+mod draft;
+mod error;
+mod file;
 mod fleet;
 mod freeze;
+mod guards;
 mod inventory;
 mod plan;
 mod questions;
 mod removal;
-mod start;
 mod status;
+mod steer;
 mod together;
 mod undo;
 
+pub use apply::{Applied, apply};
 pub use compare::{Comparison, Likeness};
+pub use error::Error;
 pub use fleet::fleet;
 pub use inventory::{Catalogue, Holding, Inventory, MANIFESTS, Versions};
 pub use plan::{Group, Plan, PlanOptions, PlannedCluster, PlannedWave, plan};
 pub(crate) use removal::drop_unneeded;
-pub use start::{Applied, apply};
-pub use status::{ClusterStatus, Listed, Status, WaveStatus, next_command};
-pub use undo::UndoPreview;
+pub use status::{Awaited, ClusterStatus, Interrupted, Listed, Status, WaveStatus, next_command};
+pub use steer::Seen;
+pub use undo::{UndoPreview, Undoing};
 
 /// They are kept in the set's record.
 const MAX_ACTIONS: usize = 500;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("there is no set yet; `podless apply -f FILE` makes one")]
-    NoSet,
-    #[error("there is no set {0:?}; the sets are: {1}")]
-    UnknownSet(String, String),
-    #[error("name one of the sets: {0}")]
-    SeveralSets(String),
-    #[error("someone else has just started rollout {0}, so nothing was changed; `podless rollout status` shows it")]
-    Raced(u64),
-    #[error("add-on {addon} on cluster {cluster}")]
-    Render { addon: String, cluster: String, source: RenderError },
-    #[error("cluster {0} is in no wave")]
-    NoWave(String),
-    #[error("no rollout before {0} is complete, so there is nothing to go back to")]
-    NothingToUndo(u64),
-    #[error(
-        "rollout {0} is not among the complete ones of `podless rollout list`, and an undo has no soak to prove it"
-    )]
-    NotComplete(u64),
-    #[error("rollout {number} has no wave {name:?} that needs approval{others}")]
-    UnknownWave { number: u64, name: String, others: String },
-    #[error("cluster {0:?} is not registered for packages")]
-    NotRegistered(String),
-    #[error("rollout {0} has no cluster {1:?}")]
-    UnknownCluster(u64, String),
-    #[error("rollout {0} has had {MAX_ACTIONS} approvals, pauses and skips; apply the file again")]
-    TooManyActions(u64),
-    #[error(transparent)]
-    Core(#[from] podless_core::Error),
-}
 
 /// A set, as its record was when it was read.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -139,35 +112,6 @@ impl Set {
             None if number == self.progress.number => self.progress.state,
             None => State::Progressing,
         }
-    }
-
-    /// Records an approval, a pause, a resume or a skip. It counts for the rollout that was read, and no later one.
-    pub async fn act(&self, ports: &Ports, verb: Verb, by: &str) -> Result<(), Error> {
-        let (status, number) = (self.status(ports).await?, self.number());
-        match &verb {
-            Verb::Approve { wave } if !status.waves.iter().any(|it| it.approve && it.name == *wave) => {
-                let names: Vec<_> = status.waves.iter().filter(|it| it.approve).map(|it| it.name.as_str()).collect();
-                let others = if names.is_empty() { String::new() } else { format!("; these do: {}", names.join(", ")) };
-                return Err(Error::UnknownWave { number, name: wave.clone(), others });
-            }
-            Verb::Skip { cluster } if !status.clusters().any(|it| it.name == *cluster) => {
-                return Err(Error::UnknownCluster(number, cluster.clone()));
-            }
-            _ => {}
-        }
-        let action = Action { verb, by: by.into(), at: ports.now() };
-        let add = |record: &Record| {
-            let mut head = Head::of(&record.request)?.ok_or(Error::NoSet)?;
-            if head.rollout != self.head.rollout {
-                return Err(Error::Raced(head.rollout.number));
-            } else if head.actions.len() >= MAX_ACTIONS {
-                return Err(Error::TooManyActions(number));
-            }
-            // A write that seemed to fail may have been applied.
-            head.actions.extend((!head.actions.contains(&action)).then(|| action.clone()));
-            Ok(json!(head))
-        };
-        ports.request(&set_key(&self.name), add).await?.map(drop)
     }
 
     fn blobs(&self, ports: &Ports) -> Blobs {

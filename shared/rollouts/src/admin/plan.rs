@@ -8,17 +8,21 @@ use std::{
 use podless_core::{Id, Ports, store::Blobs, util::digest_of};
 use podless_sets::{
     Profile, ROLLOUTS,
-    forecast::{Forecast, Intent, PlanId, Question},
+    forecast::{Forecast, Intent, PlanId, Proposed, Question},
 };
 use serde::Serialize;
 
-use super::{Error, freeze::Draft, questions::Running, together};
-use crate::{Proposal, policy::Wave, stored::Member};
+use super::{Error, Set, draft::Draft, questions::Running, together};
+use crate::{
+    Proposal, Scope,
+    changes::{ChangeList, Kind},
+    policy::Wave,
+};
 
 pub struct PlanOptions<'a> {
     /// Only this cluster.
     pub cluster: Option<&'a str>,
-    pub prune: bool,
+    pub scope: &'a Scope,
     pub timeout: Duration,
     /// The charts that `apply` would push to the mirror, by the digests that they would have there.
     pub unmirrored: Vec<(String, &'a [u8])>,
@@ -29,6 +33,8 @@ pub struct PlanOptions<'a> {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
     pub name: String,
+    #[serde(rename = "changeList")]
+    pub change_list: ChangeList,
     pub waves: Vec<PlannedWave>,
     /// By add-on, and the larger group first.
     pub addons: Vec<Group>,
@@ -62,21 +68,27 @@ pub struct Group {
 pub async fn plan(
     ports: &Ports,
     proposal: &Proposal,
-    mut clusters: Vec<Profile>,
+    clusters: &[Profile],
     options: &PlanOptions<'_>,
 ) -> Result<Plan, Error> {
-    clusters.retain(|cluster| options.cluster.is_none_or(|only| only == cluster.name));
-    if let Some(name) = options.cluster.filter(|_| clusters.is_empty()) {
+    if let Some(name) = options.cluster.filter(|only| clusters.iter().all(|cluster| cluster.name != *only)) {
         return Err(Error::NotRegistered(name.into()));
     }
-    let members = Member::all(&ports.table, &proposal.name).await?;
-    let mut draft = Draft::new(&proposal.addons, &proposal.policy, options.prune, members)?;
-    clusters.into_iter().try_for_each(|cluster| draft.add(cluster))?;
+    let set = Set::read(ports, &proposal.name)
+        .await?
+        .unwrap_or_else(|| Set { name: proposal.name.clone(), ..Set::default() });
+    let mut draft = Draft::of_file(ports, &set, proposal, clusters, options.scope).await?;
+    let mut effect = draft.effect().await?;
+    draft.check_removals(&effect.list).await?;
+    if let Some(only) = options.cluster {
+        draft.clusters.retain(|name, _| name == only);
+        effect = draft.effect().await?;
+    }
 
     let running = Running { id: PlanId(Id::random().to_string()), began: ports.now() };
     ports.table.put(&running).await?;
     let answers = async {
-        let questions = questions(ports, &running.id, proposal, &draft, options).await?;
+        let questions = questions(&running.id, proposal, &mut draft, &effect.list, options).await?;
         running.ask(ports, questions, options.timeout, options.progress).await
     };
     let answers = answers.await;
@@ -92,54 +104,55 @@ pub async fn plan(
         let clusters = clusters.map(|(name, _)| PlannedCluster {
             name: name.clone(),
             addons: by_cluster.get(name).into_iter().flatten().map(|(addon, it)| (addon.clone(), it.action)).collect(),
-            left_over: if options.prune { Vec::new() } else { draft.left_over(name) },
+            left_over: effect.left_over.get(name).cloned().unwrap_or_default(),
         });
         PlannedWave { name: wave.name.clone(), gates: gates(wave), clusters: clusters.collect() }
     };
     Ok(Plan {
         name: proposal.name.clone(),
+        change_list: effect.list.clone(),
         waves: proposal.policy.waves.iter().map(wave).collect(),
         addons: group(by_cluster),
     })
 }
 
 async fn questions(
-    ports: &Ports,
     id: &PlanId,
     proposal: &Proposal,
-    draft: &Draft<'_>,
+    draft: &mut Draft<'_>,
+    list: &ChangeList,
     options: &PlanOptions<'_>,
 ) -> Result<VecDeque<(podless_core::Key, Question)>, podless_core::Error> {
-    let (blobs, mut archives) = (ports.table.blobs(&id.folder(ROLLOUTS)), BTreeMap::new());
+    let (blobs, mut archives) = (draft.ports.table.blobs(&id.folder(ROLLOUTS)), BTreeMap::new());
     let stored = proposal.charts.iter().map(|archive| (digest_of(archive), &archive[..]));
     for (digest, archive) in stored.chain(options.unmirrored.iter().cloned()) {
         archives.insert(digest, blobs.put(archive, 0).await?);
     }
+    let (file, only) = (draft.library.add_file(&proposal.addons, &[])?, options.scope.only.clone());
+    let proposed = Proposed { content: draft.library.read_content(&blobs, &file).await?.clone(), only, archives };
+    let digest = blobs.put(&Blobs::encode(&proposed)?, 0).await?;
+    let question = |cluster: &Profile| Question {
+        set: proposal.name.clone(),
+        cluster: cluster.clone(),
+        addon: None,
+        archives: BTreeMap::new(),
+        proposed: Some(digest.clone()),
+    };
     let mut questions = VecDeque::new();
-    for addon in &proposal.addons {
+    for addon in proposal.addons.iter().filter(|it| proposed.only.as_ref().is_none_or(|only| only.contains(&it.name))) {
         let blob = blobs.put(&Blobs::encode(addon)?, 0).await?;
-        let own = addon.sources.iter().filter_map(|source| archives.get_key_value(&source.digest));
+        let own = addon.sources.iter().filter_map(|source| proposed.archives.get_key_value(&source.digest));
         let archives: BTreeMap<_, _> = own.map(|(digest, blob)| (digest.clone(), blob.clone())).collect();
-        for cluster in
-            draft.clusters.values().map(|placed| &placed.entry.cluster).filter(|it| addon.clusters.matches(it))
-        {
-            let question = Question {
-                set: proposal.name.clone(),
-                cluster: cluster.clone(),
-                addon: Some(blob.clone()),
-                archives: archives.clone(),
-            };
+        for cluster in draft.clusters.values().map(|it| &it.entry.cluster).filter(|it| addon.clusters.matches(it)) {
+            let question = Question { addon: Some(blob.clone()), archives: archives.clone(), ..question(cluster) };
             questions.push_back((id.answerer(&cluster.name, &addon.name), question));
         }
     }
-    for (name, placed) in draft.clusters.iter().filter(|_| options.prune) {
-        let question = Question {
-            set: proposal.name.clone(),
-            cluster: placed.entry.cluster.clone(),
-            addon: None,
-            archives: BTreeMap::new(),
-        };
-        questions.extend(draft.left_over(name).iter().map(|addon| (id.answerer(name, addon), question.clone())));
+    for group in &list.groups {
+        let clusters = group.clusters.iter().filter_map(|name| Some(&draft.clusters.get(name)?.entry.cluster));
+        for change in group.changes.iter().filter(|change| change.action == Kind::Uninstall) {
+            questions.extend(clusters.clone().map(|it| (id.answerer(&it.name, &change.addon), question(it))));
+        }
     }
     Ok(questions)
 }

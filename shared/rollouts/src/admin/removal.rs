@@ -11,16 +11,27 @@ use podless_sets::{Addon, Content, cluster_key, folder, set_key, stored_address}
 use super::Set;
 use crate::stored::{KEPT, Member, Progress, Rollout};
 
-/// Drops the blobs that none of the last rollouts needs, no latecomer may get, and no cluster still has.
-pub async fn drop_unneeded(ports: &Ports, set: &str, progress: &Progress) -> Result<(), Error> {
+/// Drops the blobs that none of the last rollouts needs, no latecomer may get, and no cluster has or may go back to.
+///
+/// `newest` is the digest of the newest rollout.
+pub async fn drop_unneeded(ports: &Ports, set: &str, newest: &str, progress: &Progress) -> Result<(), Error> {
     let Some(oldest) = (progress.number + 1).checked_sub(KEPT).filter(|oldest| *oldest > 1) else { return Ok(()) };
     let (blobs, members) = (ports.table.blobs(&folder(set)), Member::all(&ports.table, set).await?);
-    let (mut kept, mut addons) = (BTreeSet::new(), held_addons(&members));
-    for proven in progress.proven().filter(|proven| proven.number < oldest) {
-        let rollout: Rollout = blobs.read(&proven.digest).await?;
-        addons.extend(blobs.read::<Content>(&rollout.content).await?.addons.into_values().map(|listed| listed.digest));
-        kept.extend(rollout.rosters.into_iter().flat_map(|roster| roster.pages));
-        kept.extend([proven.digest.clone(), rollout.content]);
+    let (mut kept, mut addons, mut contents) = (BTreeSet::new(), held_addons(&members), BTreeSet::new());
+    for member in members.values() {
+        let past = member.past();
+        addons.extend(past.good.iter().chain(&past.before).flat_map(|good| good.lineup.addons.values().cloned()));
+        contents.extend(past.unanswered.iter().map(|order| order.content.clone()));
+    }
+    let interrupted = blobs.read::<Rollout>(newest).await?.hot_fix.and_then(|hot_fix| hot_fix.interrupted);
+    for needed in Vec::from_iter(progress.proven().chain(&interrupted).filter(|needed| needed.number < oldest)) {
+        let rollout: Rollout = blobs.read(&needed.digest).await?;
+        contents.extend(rollout.contents(&rollout.clusters(&blobs).await?));
+        kept.extend(rollout.rosters.into_iter().flat_map(|roster| roster.pages).chain([needed.digest.clone()]));
+    }
+    for content in contents {
+        addons.extend(blobs.read::<Content>(&content).await?.addons.into_values().map(|listed| listed.digest));
+        kept.insert(content);
     }
     kept.extend(stored_charts(&blobs, set, &addons).await?);
     blobs.sweep(oldest, |digest| kept.contains(digest) || addons.contains(digest)).await

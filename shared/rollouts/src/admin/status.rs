@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use podless_core::Ports;
-use podless_sets::{Content, Profile};
+use podless_sets::{Order, Profile, Removal};
 use serde::Serialize;
 
 use super::{Error, Set, fleet};
-use crate::stored::{Action, ClusterState, Entry, Log, Member, Placed, Progress, Rollout, Stage, State, Summary};
+use crate::{
+    changes::{ChangeList, Grouping, Holdings, between},
+    library::Library,
+    stored::{Action, ClusterState, Log, Member, Placed, Progress, Rollout, Stage, State, Summary},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,7 +21,17 @@ pub struct Status {
     pub number: u64,
     pub state: State,
     pub detail: String,
+    /// The change list in one line.
     pub changes: String,
+    /// What it had to change when it began. A rollout of an earlier podless has none.
+    pub change_list: Option<ChangeList>,
+    /// What an approval would let through now, for each wave that waits for one.
+    pub awaiting: Vec<Awaited>,
+    /// For a hot fix, the rollout that it has interrupted.
+    pub interrupted: Option<Interrupted>,
+    /// A cluster has had a later rollout than the table knows.
+    #[serde(skip)]
+    pub is_behind: bool,
     pub commit: Option<String>,
     /// The rollout that this one undoes.
     pub undoes: Option<u64>,
@@ -32,10 +46,27 @@ pub struct Status {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Awaited {
+    pub wave: String,
+    pub change_list: ChangeList,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Interrupted {
+    pub number: u64,
+    pub still_to_do: ChangeList,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WaveStatus {
     pub name: String,
     pub approve: bool,
     pub passed: bool,
+    /// The rollout is an undo that waits for nothing in this wave.
+    #[serde(skip)]
+    pub hurries: bool,
     pub clusters: Vec<ClusterStatus>,
 }
 
@@ -52,13 +83,21 @@ pub struct ClusterStatus {
     pub kept: BTreeMap<String, String>,
     /// Its labels or variables are no longer the ones that the rollout goes by.
     pub differs: bool,
+    /// The rollout was not frozen with it.
+    #[serde(skip)]
+    pub is_late: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Listed {
     pub number: u64,
     pub state: State,
     pub changes: String,
+    /// Only [`Set::list_in_full`] reads it.
+    pub change_list: Option<ChangeList>,
+    #[serde(skip)]
+    digest: Option<String>,
     pub commit: Option<String>,
     pub by: String,
     pub at: Timestamp,
@@ -68,7 +107,8 @@ pub struct Listed {
 /// All that is stored of the newest rollout and its clusters. The maps are by cluster.
 pub(super) struct Reading {
     pub rollout: Rollout,
-    pub content: Content,
+    /// It has the contents of all its orders.
+    pub library: Library,
     /// Those that it was frozen with, and the latecomers.
     pub placed: BTreeMap<String, Placed>,
     pub members: BTreeMap<String, Member>,
@@ -85,7 +125,58 @@ impl Status {
 impl Set {
     /// The newest rollout.
     pub async fn status(&self, ports: &Ports) -> Result<Status, Error> {
-        Ok(self.status_of(&self.reading(ports).await?))
+        self.status_in_full(ports, &mut self.reading(ports).await?).await
+    }
+
+    /// What the newest rollout has still to change, in one wave or in all.
+    pub async fn remaining_changes(&self, ports: &Ports, wave: Option<&str>) -> Result<ChangeList, Error> {
+        self.remaining(ports, &mut self.reading(ports).await?, wave).await
+    }
+
+    pub(super) async fn remaining(
+        &self,
+        ports: &Ports,
+        reading: &mut Reading,
+        wave: Option<&str>,
+    ) -> Result<ChangeList, Error> {
+        let (blobs, skipped, mut grouping) = (self.blobs(ports), self.head.skipped(), Grouping::default());
+        let Reading { rollout, library, placed, members, registered, .. } = reading;
+        for (name, placed) in &*placed {
+            if placed.wave.as_deref().is_none_or(|own| wave.is_some_and(|wave| wave != own)) {
+                continue;
+            }
+            let member = members.get(name);
+            let is_over = |it: &Member| {
+                it.rollout == rollout.number && matches!(it.state, ClusterState::Done | ClusterState::Skipped)
+            };
+            if !member.is_some_and(is_over) && !skipped.contains(name.as_str()) && registered.contains_key(name) {
+                let order = rollout.order(&placed.entry);
+                let has = Holdings::read(member, &order, library, &blobs).await?;
+                grouping.add(name, between(&has, &order, library));
+            }
+        }
+        Ok(grouping.finish())
+    }
+
+    /// The status with its change lists, which take further reads.
+    pub(super) async fn status_in_full(&self, ports: &Ports, reading: &mut Reading) -> Result<Status, Error> {
+        let (blobs, mut status) = (self.blobs(ports), self.status_of(reading));
+        if let Some(digest) = &reading.rollout.change_list {
+            status.change_list = Some(blobs.read(digest).await?);
+        }
+        let hot_fix = reading.rollout.hot_fix.clone().unwrap_or_default();
+        if let Some((reference, digest)) = hot_fix.interrupted.zip(hot_fix.still_to_do) {
+            status.interrupted =
+                Some(Interrupted { number: reference.number, still_to_do: blobs.read(&digest).await? });
+        }
+        let at_gate =
+            status.wave.clone().filter(|it| status.state == State::AwaitingApproval && !self.head.is_approved(it));
+        let joined = if self.progress.number == status.number { self.progress.unapproved.clone() } else { [].into() };
+        for wave in joined.into_iter().chain(at_gate) {
+            let change_list = self.remaining(ports, reading, Some(&wave)).await?;
+            status.awaiting.push(Awaited { wave, change_list });
+        }
+        Ok(status)
     }
 
     /// Whether skipping this cluster would end a halt. Too many others that have failed bring it back at once.
@@ -100,38 +191,45 @@ impl Set {
     pub(super) async fn reading(&self, ports: &Ports) -> Result<Reading, Error> {
         let (blobs, number) = (self.blobs(ports), self.number());
         let rollout: Rollout = blobs.read(&self.head.rollout.digest).await?;
-        let (content, mut frozen) = (blobs.read::<Content>(&rollout.content).await?, rollout.clusters(&blobs).await?);
+        let (mut library, mut frozen) = (Library::default(), rollout.clusters(&blobs).await?);
         let members = Member::all(&ports.table, &self.name).await?;
         let registered = fleet::clusters(ports).await?.into_iter().map(|cluster| (cluster.name.clone(), cluster));
         let registered: BTreeMap<_, _> = registered.collect();
 
         let mut in_no_wave = Vec::new();
         for cluster in registered.values() {
-            let joined = members.get(&cluster.name).and_then(|member| member.joined_since(number));
-            let cluster = joined.unwrap_or(cluster).clone();
-            let is_selected = content.addons.values().any(|addon| addon.clusters.matches(&cluster));
-            if is_selected && (joined.is_some() || !frozen.contains_key(&cluster.name)) {
-                let wave = rollout.policy.wave_of(&cluster).map(|index| rollout.policy.waves[index].name.clone());
-                in_no_wave.extend(wave.is_none().then(|| cluster.name.clone()));
-                let entry = Entry { cluster, specs: String::new() };
-                frozen.insert(entry.cluster.name.clone(), Placed { wave, entry });
+            let member = members.get(&cluster.name);
+            if frozen.contains_key(&cluster.name) && member.is_none_or(|it| it.joined_since(number).is_none()) {
+                continue;
+            }
+            let placed = rollout.place(&frozen, cluster, member);
+            let is_selected = !library.read_lineup(&blobs, &rollout.order(&placed.entry)).await?.addons.is_empty();
+            if is_selected {
+                in_no_wave.extend(placed.wave.is_none().then(|| cluster.name.clone()));
+                frozen.insert(cluster.name.clone(), placed);
             }
         }
-        Ok(Reading { rollout, content, placed: frozen, members, registered, in_no_wave })
+        for content in rollout.contents(&frozen) {
+            library.read_content(&blobs, &content).await?;
+        }
+        Ok(Reading { rollout, library, placed: frozen, members, registered, in_no_wave })
     }
 
     pub(super) fn status_of(&self, reading: &Reading) -> Status {
-        let (Reading { rollout, content, placed, members, registered, in_no_wave }, number) = (reading, self.number());
+        let (Reading { rollout, library, placed, members, registered, in_no_wave }, number) = (reading, self.number());
         let progress = Some(self.progress.clone()).filter(|progress| progress.number == number).unwrap_or_default();
         let mut by_wave = BTreeMap::<_, Vec<_>>::new();
         for (name, Placed { wave, entry }) in placed {
-            let status = self.cluster_status(&entry.cluster, members.get(name), registered.get(name), content);
+            let mut status =
+                self.cluster_status(&rollout.order(entry), members.get(name), registered.get(name), library);
+            status.is_late = entry.specs.is_empty();
             by_wave.entry(wave.as_deref()).or_default().push(status);
         }
         let waves =
             (0..).map_while(|position| rollout.wave_at(position)).enumerate().map(|(position, (wave, _))| WaveStatus {
                 name: wave.name.clone(),
-                approve: wave.approve && rollout.undo.is_none(),
+                approve: wave.approve && !rollout.hurries(&wave.name) || progress.unapproved.contains(&wave.name),
+                hurries: rollout.hurries(&wave.name),
                 passed: position < progress.position,
                 clusters: by_wave.remove(&Some(&wave.name)).unwrap_or_default(),
             });
@@ -153,6 +251,12 @@ impl Set {
             },
             waves: waves.collect(),
             changes: rollout.changes.clone(),
+            change_list: None,
+            awaiting: Vec::new(),
+            interrupted: None,
+            is_behind: members
+                .iter()
+                .any(|(name, it)| registered.contains_key(name) && it.held.ahead > rollout.stamp()),
             commit: rollout.commit.clone(),
             in_no_wave: in_no_wave.clone(),
             actions: self.head.actions.clone(),
@@ -161,16 +265,22 @@ impl Set {
 
     fn cluster_status(
         &self,
-        frozen: &Profile,
+        order: &Order,
         member: Option<&Member>,
         now: Option<&Profile>,
-        content: &Content,
+        library: &Library,
     ) -> ClusterStatus {
+        let frozen = &order.cluster;
         let is_late = self.progress.flights.iter().any(|flight| flight.is_late && flight.cluster == frozen.name);
         let (state, detail) = match member {
             Some(member) if member.is(ClusterState::Done, self.number()) => (member.state, member.detail.clone()),
             _ if now.is_none() => (ClusterState::Skipped, "it is no longer registered".into()),
-            Some(member) if member.rollout == self.number() => (member.state, member.detail.clone()),
+            Some(member)
+                if member.rollout == self.number()
+                    || member.held.ahead.is_some() && member.state == ClusterState::Failed =>
+            {
+                (member.state, member.detail.clone())
+            }
             _ if self.head.skipped().contains(frozen.name.as_str()) => (ClusterState::Skipped, String::new()),
             Some(member)
                 if is_late || member.joined_since(member.rollout).is_some() && member.state != ClusterState::Done =>
@@ -185,7 +295,12 @@ impl Set {
             }
             _ => (ClusterState::Pending, String::new()),
         };
-        let is_dropped = |name: &&String| content.addons.get(*name).is_none_or(|addon| !addon.clusters.matches(frozen));
+        let (gets, is_over) = (library.lineup(order), matches!(state, ClusterState::Done | ClusterState::Skipped));
+        let is_dropped = |name: &&String| match order.removal(name, name) {
+            _ if !order.terms.covers(name) => member.is_some_and(|member| member.held.left_over.contains(name)),
+            Some(Removal::Uninstall | Removal::Cancel | Removal::Return) if !is_over => false,
+            _ => !gets.has(name),
+        };
         ClusterStatus {
             name: frozen.name.clone(),
             state,
@@ -196,6 +311,7 @@ impl Set {
                 .map(|it| it.held.kept.clone())
                 .unwrap_or_default(),
             differs: now.is_some_and(|now| now != frozen),
+            is_late: false,
         }
     }
 
@@ -204,18 +320,15 @@ impl Set {
         let blobs = self.blobs(ports);
         let newest: Rollout = blobs.read(&self.head.rollout.digest).await?;
         let mut all = blobs.read::<Log>(&newest.log).await?.earlier;
-        all.push(Summary {
-            rollout: self.head.rollout.clone(),
-            changes: newest.changes,
-            commit: newest.commit,
-            actions: self.head.actions.clone(),
-        });
-        let listed = |Summary { rollout, changes, commit, actions }| {
+        all.push(Summary::of(&newest, &self.head));
+        let listed = |Summary { rollout, changes, change_list, commit, actions }| {
             let Action { by, at, .. } = actions.first()?.clone();
             Some(Listed {
                 number: rollout.number,
                 state: self.state_of(rollout.number),
                 changes,
+                change_list: None,
+                digest: change_list,
                 commit,
                 by,
                 at,
@@ -224,23 +337,37 @@ impl Set {
         };
         Ok(all.into_iter().rev().filter_map(listed).collect())
     }
+
+    /// Like [`Set::list`], with each rollout's change list.
+    pub async fn list_in_full(&self, ports: &Ports) -> Result<Vec<Listed>, Error> {
+        let (blobs, mut all) = (self.blobs(ports), self.list(ports).await?);
+        for listed in &mut all {
+            if let Some(digest) = &listed.digest {
+                listed.change_list = Some(blobs.read(digest).await?);
+            }
+        }
+        Ok(all)
+    }
 }
 
 /// What a person can do next, as a sentence. `flags` follow each command.
 pub fn next_command(set: &str, progress: &Progress, wave: &str, flags: &str) -> Option<String> {
     let command = |verb: &str, more: &str| format!("`podless rollout {verb} {set}{more}{flags}`");
+    let approve =
+        |wave: &str| format!("Run {}.", command("approve", &format!(" --wave {wave} --rollout {}", progress.number)));
     match (progress.state, &progress.halt) {
-        (State::AwaitingApproval, _) => Some(format!("Run {}.", command("approve", &format!(" --wave {wave}")))),
+        (State::AwaitingApproval, _) => Some(approve(wave)),
         (State::Paused, _) => Some(format!("Run {}.", command("resume", ""))),
         (_, Some(halt)) if !halt.rolls_back => {
             let undo = progress.base.as_ref().map(|_| format!(", go back with {}", command("undo", "")));
             let skip = halt
                 .cluster
                 .as_ref()
+                .filter(|_| !halt.is_last)
                 .map(|it| format!(", go on without it with {}", command("skip", &format!(" --cluster {it}"))));
             let (undo, skip) = (undo.unwrap_or_default(), skip.unwrap_or_default());
             Some(format!("Apply a fix{undo}{skip}, or try again with {}.", command("resume", "")))
         }
-        _ => None,
+        _ => progress.unapproved.first().map(|wave| approve(wave)),
     }
 }

@@ -8,6 +8,7 @@ const OBJECTS_NAMED: usize = 8;
 
 pub fn review(forecasts: &mut BTreeMap<String, Forecast>) {
     let ties: BTreeMap<_, _> = forecasts.iter_mut().map(|(name, it)| (name.clone(), take_ties(it))).collect();
+    settle_claims(forecasts);
     for (name, forecast) in forecasts.iter_mut() {
         for change in &mut forecast.objects {
             if let Some(problem) = change.lacks.take().and_then(|need| unmet(name, &need, &ties)) {
@@ -17,9 +18,36 @@ pub fn review(forecasts: &mut BTreeMap<String, Forecast>) {
         }
         let problem = |(hook, need): &(String, Need)| Some(format!("hook {hook}: {}", unmet(name, need, &ties)?));
         forecast.errors.extend(ties[name].hooks_lack.iter().filter_map(problem));
-        forecast.hazards = hazards(forecast, &ties[name], &ties);
+        let hazards = hazards(forecast, &ties[name], &ties);
+        forecast.hazards.extend(hazards);
     }
     excuse_changing_crds(forecasts);
+}
+
+/// An object that one add-on drops and another has is handed over, and not deleted. Two add-ons cannot both create one.
+fn settle_claims(forecasts: &mut BTreeMap<String, Forecast>) {
+    let (mut writers, key) = (BTreeMap::new(), |it: &ObjectChange| (it.group.clone(), it.object.clone()));
+    for (name, forecast) in forecasts.iter_mut() {
+        // Add-ons may share these two kinds. A hidden name may stand for two objects.
+        let is_exclusive = |it: &ObjectChange| {
+            !matches!(&*it.object.kind, "Namespace" | "CustomResourceDefinition")
+                && !it.object.to_string().contains('*')
+        };
+        for change in forecast.objects.iter_mut().filter(|it| it.operation != Operation::Delete && it.error.is_none()) {
+            let first: &String = writers.entry(key(change)).or_insert_with(|| name.clone());
+            if first != name && change.operation == Operation::Create && is_exclusive(change) {
+                change.refuse(ErrorKind::NotOwned, format!("the add-on {first} has it too"));
+            }
+        }
+    }
+    for (name, forecast) in forecasts.iter_mut() {
+        let heir =
+            |it: &ObjectChange| writers.get(&key(it)).filter(|heir| it.operation == Operation::Delete && *heir != name);
+        let handed =
+            forecast.objects.iter().filter_map(|it| Some(format!("{} is handed over to {}", it.object, heir(it)?)));
+        forecast.notes.extend(handed);
+        forecast.objects.retain(|change| heir(change).is_none());
+    }
 }
 
 /// An add-on whose objects are not known may bring anything.

@@ -1,99 +1,242 @@
-//! Going back to an earlier rollout, and what that would touch.
+//! Going back: to what each cluster last had in good order, or to an earlier rollout.
+
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use podless_core::Ports;
-use podless_sets::{Addon, Content, Profile};
+use podless_sets::{Content, Lineup, Order, Profile, Removal};
 
-use super::{Error, Set, changes, fleet, freeze::Draft};
-use crate::stored::{Log, Member, Placed, Reference, Rollout, State, Undo};
+use super::{Error, Set, draft::Draft, fleet};
+use crate::{
+    changes::{ChangeList, Kind},
+    stored::{Good, Log, Placed, Reference, Rollout, State, Summary, Undo},
+};
 
-/// What an undo without `--prune` would do now.
-#[derive(Debug, PartialEq)]
-pub struct UndoPreview {
-    pub to: u64,
-    pub changes: String,
-    /// Those that do not have that rollout's content.
-    pub clusters: Vec<String>,
+/// What is asked of an undo. The default takes back the newest rollout, and the unfinished ones before it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Undoing<'a> {
+    /// The complete rollout whose content every cluster is to get instead.
+    pub to: Option<u64>,
+    pub prune: bool,
+    /// The digest of the change list that the person has confirmed.
+    pub shown: Option<&'a str>,
+    /// Why it is started, if no person does that.
+    pub cause: Option<&'a str>,
 }
 
-/// The rollout that an undo goes back to.
+#[derive(Debug, PartialEq)]
+pub struct UndoPreview {
+    /// It is 0 if no rollout was complete.
+    pub to: u64,
+    pub list: ChangeList,
+    /// The waves whose gates apply.
+    pub gated: BTreeSet<String>,
+}
+
+/// The complete rollouts that a set remembers, oldest first.
 struct Earlier {
-    reference: Reference,
-    rollout: Rollout,
-    addons: Vec<Addon>,
+    complete: Vec<Summary>,
+    /// Those that have been read, with the clusters that each was frozen with.
+    read: BTreeMap<u64, (Rollout, BTreeMap<String, Placed>)>,
 }
 
 impl Set {
-    /// Starts a rollout with the content of rollout `to`, or else of the last complete one before the newest.
-    pub async fn undo(
-        &self,
-        ports: &Ports,
-        to: Option<u64>,
-        prune: bool,
-        by: &str,
-        cause: Option<&str>,
-    ) -> Result<u64, Error> {
-        let (newest, earlier) = self.newest_and_earlier(ports, to).await?;
-        let draft = self.redraft(ports, &earlier, prune).await?;
-        let undo = Undo { of: newest.number, to: earlier.reference.clone(), cause: cause.map(Into::into) };
-        self.start(ports, &draft, Some(&newest), Some(undo), by).await
+    /// Starts the undo, and returns its number.
+    pub async fn undo(&self, ports: &Ports, undoing: &Undoing<'_>, by: &str) -> Result<u64, Error> {
+        let (draft, list) = Draft::of_undo(ports, self, undoing).await?;
+        if undoing.shown.is_some_and(|shown| shown != list.digest()) {
+            return Err(Error::NotAsShown);
+        }
+        draft.start(&list, by).await
     }
 
     /// It writes nothing.
-    pub async fn preview_undo(&self, ports: &Ports, to: Option<u64>) -> Result<UndoPreview, Error> {
-        let (newest, earlier) = self.newest_and_earlier(ports, to).await?;
-        let draft = self.redraft(ports, &earlier, false).await?;
-        let differs = |(name, placed): &(&String, &Placed)| {
-            placed.wave.is_some() && !draft.members.get(*name).is_some_and(|it| it.has(&placed.entry.specs, false))
+    pub async fn preview_undo(&self, ports: &Ports, undoing: &Undoing<'_>) -> Result<UndoPreview, Error> {
+        let (draft, list) = Draft::of_undo(ports, self, undoing).await?;
+        let undo = draft.rollout.undo.unwrap_or_default();
+        Ok(UndoPreview { to: undo.to.number, list, gated: undo.gated })
+    }
+
+    fn aim(&self, newest: &Rollout, complete: &[Summary], to: Option<u64>) -> Result<Undo, Error> {
+        let mut complete = complete.iter().map(|summary| &summary.rollout);
+        let (to, since) = match (to, &newest.undo, self.state_of(newest.number) == State::Complete) {
+            (Some(to), ..) => (Some(complete.find(|it| it.number == to).ok_or(Error::NotComplete(to))?), None),
+            (None, Some(undo), true) => return Err(Error::UndoneAlready { number: newest.number, of: undo.of }),
+            // An undo that has not ended is tried again.
+            (None, Some(undo), false) => (Some(&undo.to), undo.since),
+            (None, None, true) => {
+                let to = complete.rfind(|it| it.number < newest.number);
+                (to, Some(to.map_or(0, |to| to.number)))
+            }
+            (None, None, false) => (self.progress.base.as_ref(), Some(self.progress.settled_before(newest.number))),
         };
-        Ok(UndoPreview {
-            to: earlier.reference.number,
-            changes: changes::describe(&draft, Some(&newest), &self.blobs(ports)).await?,
-            clusters: draft.clusters.iter().filter(differs).map(|(name, _)| name.clone()).collect(),
+        Ok(Undo { of: newest.number, to: to.cloned().unwrap_or_default(), since, ..Undo::default() })
+    }
+}
+
+impl Earlier {
+    async fn of(draft: &Draft<'_>, newest: &Rollout) -> Result<Self, Error> {
+        let (set, mut complete) = (draft.set, draft.blobs.read::<Log>(&newest.log).await?.earlier);
+        complete.push(Summary::of(newest, &set.head));
+        complete.retain(|summary| set.state_of(summary.rollout.number) == State::Complete);
+        // The base may be older than the log.
+        if let Some(base) = set.progress.base.clone().filter(|base| complete.iter().all(|it| it.rollout != *base)) {
+            complete.insert(0, Summary { rollout: base, ..Summary::default() });
+        }
+        Ok(Self { complete, read: BTreeMap::new() })
+    }
+
+    async fn read(
+        &mut self,
+        draft: &Draft<'_>,
+        reference: &Reference,
+    ) -> Result<&(Rollout, BTreeMap<String, Placed>), Error> {
+        Ok(match self.read.entry(reference.number) {
+            btree_map::Entry::Occupied(known) => known.into_mut(),
+            btree_map::Entry::Vacant(unread) => {
+                let rollout: Rollout = draft.blobs.read(&reference.digest).await?;
+                let frozen = rollout.clusters(&draft.blobs).await?;
+                unread.insert((rollout, frozen))
+            }
         })
     }
 
-    async fn newest_and_earlier(&self, ports: &Ports, to: Option<u64>) -> Result<(Rollout, Earlier), Error> {
-        let blobs = self.blobs(ports);
-        let newest: Rollout = blobs.read(&self.head.rollout.digest).await?;
-        let earlier = blobs.read::<Log>(&newest.log).await?.earlier.into_iter().map(|summary| summary.rollout);
-        let complete = earlier.filter(|earlier| self.state_of(earlier.number) == State::Complete);
-        // The base may be older than the log, and may be the newest.
-        let mut complete: Vec<_> = complete.chain(self.progress.base.clone()).collect();
-        complete.sort_by_key(|rollout| rollout.number);
-        let reference = match to {
-            Some(to) => complete.into_iter().find(|it| it.number == to).ok_or(Error::NotComplete(to))?,
-            // An undo that has not ended is tried again. The rollout before it is the one that was undone.
-            None if self.state_of(newest.number) != State::Complete
-                && let Some(to) = newest.undo.as_ref().map(|undo| &undo.to).or(self.progress.base.as_ref()) =>
-            {
-                to.clone()
-            }
-            None => {
-                complete.into_iter().rfind(|it| it.number < newest.number).ok_or(Error::NothingToUndo(newest.number))?
-            }
-        };
-        let (rollout, mut addons) = (blobs.read::<Rollout>(&reference.digest).await?, Vec::new());
-        for listed in blobs.read::<Content>(&rollout.content).await?.addons.values() {
-            addons.push(blobs.read(&listed.digest).await?);
-        }
-        Ok((newest, Earlier { reference, rollout, addons }))
+    /// The last complete rollout up to this number in which the cluster was not skipped.
+    fn last_with(&self, cluster: &str, number: u64) -> Option<Reference> {
+        let has_it =
+            |it: &&Summary| it.rollout.number <= number && it.actions.iter().all(|it| it.skipped() != Some(cluster));
+        self.complete.iter().rfind(has_it).map(|summary| summary.rollout.clone())
     }
+}
 
-    /// Each cluster goes by the labels and variables that it had then.
-    async fn redraft<'a>(&self, ports: &Ports, earlier: &'a Earlier, prune: bool) -> Result<Draft<'a>, Error> {
-        let Earlier { rollout, addons, .. } = earlier;
-        let frozen = rollout.clusters(&self.blobs(ports)).await?;
-        let mut draft = Draft::new(addons, &rollout.policy, prune, Member::all(&ports.table, &self.name).await?)?;
-        draft.commit.clone_from(&rollout.commit);
-        for Profile { name, .. } in fleet::clusters(ports).await? {
-            let member = draft.members.get(&name);
-            let then = member.and_then(|member| member.joined_since(rollout.number));
-            let then = then.or(frozen.get(&name).map(|placed| &placed.entry.cluster)).or(member.map(|it| &it.cluster));
+impl<'a> Draft<'a> {
+    async fn of_undo(ports: &'a Ports, set: &'a Set, undoing: &Undoing<'_>) -> Result<(Self, ChangeList), Error> {
+        let mut draft = Self::new(ports, set).await?;
+        let newest = draft.newest.clone().ok_or(Error::NoSet)?;
+        let mut earlier = Earlier::of(&draft, &newest).await?;
+        let undo = Undo { cause: undoing.cause.map(Into::into), ..set.aim(&newest, &earlier.complete, undoing.to)? };
+        let (to, since) = (undo.to.clone(), undo.since);
+        let (target, frozen) = match to.number {
+            0 => (
+                Rollout {
+                    content: draft.library.add_content(Content::default())?,
+                    policy: newest.policy.clone(),
+                    ..Rollout::default()
+                },
+                BTreeMap::new(),
+            ),
+            _ => earlier.read(&draft, &to).await?.clone(),
+        };
+        let Rollout { content, policy, commit, .. } = target.clone();
+        draft.rollout = Rollout { content, policy, commit, prune: undoing.prune, undo: Some(undo), ..draft.rollout };
+
+        let (mut orders, mut gated) = (Vec::new(), BTreeSet::new());
+        for cluster in fleet::clusters(ports).await? {
+            let past = draft.members.get(&cluster.name).map(|member| member.past().into_owned()).unwrap_or_default();
+            let gets_nothing = frozen.get(&cluster.name).is_some_and(|placed| placed.wave.is_none());
+            // A cluster that nothing has come to yet stays a latecomer.
+            if past.touched == 0 && past.skipped == 0 && !gets_nothing {
+                continue;
+            }
+            let lineup = match since {
+                None => draft.given_by(&mut earlier, Some(&to), &cluster).await?,
+                Some(_) if draft.is_left_alone(&cluster.name) => draft.as_it_is(&cluster),
+                Some(_) if let Some(good) = &past.before => draft.as_it_was(good, undoing.prune),
+                Some(_) => {
+                    let last = earlier.last_with(&cluster.name, to.number);
+                    draft.given_by(&mut earlier, last.as_ref(), &cluster).await?
+                }
+            };
+            let was_in_it =
+                to.number <= past.unknown_until && earlier.last_with(&cluster.name, to.number).as_ref() == Some(&to);
+            let has_run =
+                since.is_some() || was_in_it && frozen.contains_key(&cluster.name) || draft.has_run(&lineup).await?;
+            let wave = newest.policy.wave_of(&cluster).and_then(|index| newest.policy.waves.get(index));
+            gated.extend(wave.or(newest.policy.waves.last()).filter(|_| !has_run).map(|wave| wave.name.clone()));
+            orders.push((draft.order_back(lineup, undoing.prune).await?, cluster));
+        }
+        // The gates that count are today's, and so are the labels by which a cluster has them.
+        if !gated.is_empty() {
+            draft.rollout.policy = newest.policy.clone();
+        }
+        for wave in &draft.rollout.policy.waves {
+            draft.wave_contents.insert(wave.name.clone(), target.content_of(Some(&wave.name)).clone());
+        }
+        for (order, now) in orders {
+            let labelled = if gated.is_empty() { order.cluster.clone() } else { now };
             // One cluster that cannot go back must not keep the others from it.
-            if let Some(Err(error)) = then.cloned().map(|cluster| draft.add(cluster)) {
+            if let Err(error) = draft.add(order, &labelled).await? {
                 tracing::warn!(error = podless_core::util::text::describe(&error), "it may not be able to go back");
             }
         }
-        Ok(draft)
+        draft.rollout.undo.iter_mut().for_each(|undo| undo.gated.clone_from(&gated));
+        let list = draft.effect().await?.list;
+        if to.number == 0 && !list.has(Kind::Return) && undoing.cause.is_none() && newest.undo.is_none() {
+            return Err(Error::NothingToUndo(newest.number));
+        }
+        Ok((draft, list))
+    }
+
+    /// What a rollout gave a cluster, with the labels and variables that it had then.
+    async fn given_by(
+        &mut self,
+        earlier: &mut Earlier,
+        rollout: Option<&Reference>,
+        cluster: &Profile,
+    ) -> Result<Lineup, Error> {
+        let Some(reference) = rollout else { return Ok(Lineup::new(cluster, [])) };
+        let ((rollout, frozen), member) = (earlier.read(self, reference).await?, self.members.get(&cluster.name));
+        let placed = rollout.place(frozen, member.map_or(cluster, |member| &member.cluster), member);
+        Ok(self.library.read_lineup(&self.blobs, &rollout.order(&placed.entry)).await?)
+    }
+
+    fn as_it_is(&self, cluster: &Profile) -> Lineup {
+        let Some(member) = self.members.get(&cluster.name) else { return Lineup::new(cluster, []) };
+        let held = member.lineup();
+        Lineup::new(&held.cluster, held.all().filter(|given| !member.held.left_over.iter().any(|it| it == given.name)))
+    }
+
+    /// An add-on that was left over then is given again only if it has been changed or uninstalled since.
+    fn as_it_was(&self, Good { lineup, left_over, .. }: &Good, prune: bool) -> Lineup {
+        let now = self.members.get(&lineup.cluster.name).map(crate::stored::Member::lineup).unwrap_or_default();
+        let was_left = |name: &str| left_over.iter().any(|it| it == name);
+        Lineup::new(
+            &lineup.cluster,
+            lineup.all().filter(|it| !was_left(it.name) || !prune && now.get(it.name) != Some(*it)),
+        )
+    }
+
+    async fn has_run(&mut self, lineup: &Lineup) -> Result<bool, Error> {
+        let (specs, _) = self.library.specs(&self.blobs, lineup).await?;
+        let Some(member) = self.members.get(&lineup.cluster.name) else { return Ok(lineup.addons.is_empty()) };
+        let held = member.lineup();
+        let is_in_place = |given: podless_sets::Given<'_>| {
+            held.get(given.name) == Some(given) && !member.held.not_applied.iter().any(|it| it == given.name)
+        };
+        Ok(member.past().has_run(&specs) || lineup.all().all(is_in_place))
+    }
+
+    /// The order for a lineup, and for the add-ons that have come to the cluster since it had that.
+    async fn order_back(&mut self, lineup: Lineup, prune: bool) -> Result<Order, Error> {
+        let mut order = self.library.order_for(lineup.clone())?;
+        order.terms.is_undo = true;
+        if self.is_left_alone(&lineup.cluster.name) {
+            return Ok(order);
+        }
+        let (has, member) = (self.holdings(&order).await?, self.members.get(&lineup.cluster.name));
+        let before = member.and_then(|member| member.past().before.clone()).unwrap_or_default();
+        for name in has.names().filter(|name| !lineup.has(name) && !before.lineup.has(name)) {
+            let adopts =
+                has.any(name).and_then(|given| self.library.render(given).ok()).is_some_and(|it| it.spec.adopt);
+            let removal = if adopts {
+                Some(Removal::Return)
+            } else {
+                (!has.is_installed(name) && !prune).then_some(Removal::Cancel)
+            };
+            order.terms.removals.extend(removal.map(|removal| (name.into(), removal)));
+        }
+        if prune {
+            self.prune(&mut order).await?;
+        }
+        Ok(order)
     }
 }

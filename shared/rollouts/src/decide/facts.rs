@@ -4,10 +4,13 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use jiff::Timestamp;
 use podless_core::ports::alarms::AlarmState;
-use podless_sets::{Content, Profile, Receipt};
+use podless_sets::{Profile, Receipt};
 
 use crate::{
+    changes::ChangeList,
+    library::Library,
     policy::{MAX_AT_ONCE, Wave},
+    rivals::Rivals,
     stored::{Action, Entry, Flight, Head, Member, Phase, Placed, Progress, Rollout, Roster, Stage},
 };
 
@@ -38,6 +41,8 @@ pub struct Facts {
     /// Those that latecomers wait for, as they are now.
     pub late_alarms: BTreeMap<String, AlarmState>,
     pub survey: Option<Survey>,
+    /// They are read only if a cluster that is about to start has something to uninstall.
+    pub rivals: Option<Rivals>,
 }
 
 /// Whether `packages` can work on a cluster.
@@ -67,8 +72,12 @@ pub struct Survey {
     pub clusters: Vec<Surveyed>,
     /// A registration cannot be read.
     pub is_incomplete: bool,
-    /// What each proven rollout holds, by its number.
-    pub frozen: BTreeMap<u64, (Content, BTreeMap<String, Placed>)>,
+    /// The clusters that each proven rollout was frozen with, by its number.
+    pub frozen: BTreeMap<u64, BTreeMap<String, Placed>>,
+    /// It has the proven rollouts' contents, and what the change lists of latecomers need.
+    pub library: Library,
+    /// The change lists that were approved in the newest rollout, by their digests.
+    pub approved: BTreeMap<String, ChangeList>,
 }
 
 #[derive(Clone, Debug)]
@@ -98,7 +107,12 @@ impl Facts {
         let is_same = |(wave, roster): (&Wave, &Roster)| {
             roster.same_as.is_some() && roster.same_as == progress.passed_by(&wave.name).map(|passed| passed.number)
         };
-        self.rollout.undo.is_none() && !self.wave(progress).is_some_and(is_same)
+        !self.hurries(progress) && !self.wave(progress).is_some_and(is_same)
+    }
+
+    /// Whether the rollout is an undo that waits for nothing in the running wave.
+    pub fn hurries(&self, progress: &Progress) -> bool {
+        self.rollout.hurries(self.wave(progress).map_or("", |(wave, _)| &wave.name))
     }
 
     /// When the running wave's window opens, if it is closed.
@@ -107,9 +121,9 @@ impl Facts {
         Some(window.next_open(self.now)).filter(|opens| *opens > self.now)
     }
 
-    /// The alarms that the running wave watches. An undo has none, since one of them may be why it runs.
+    /// The alarms that the running wave watches. An undo that hurries has none, since one of them may be why it runs.
     pub fn watched_alarms(&self, progress: &Progress) -> &[String] {
-        let is_running = progress.stage != Stage::Gate && progress.halt.is_none() && self.rollout.undo.is_none();
+        let is_running = progress.stage != Stage::Gate && progress.halt.is_none() && !self.hurries(progress);
         self.wave(progress).filter(|_| is_running).map_or(&[], |(wave, _)| &wave.alarms)
     }
 
@@ -159,6 +173,14 @@ impl Facts {
     /// The flights whose clusters' reach is needed.
     pub fn due_for_a_look<'a>(&self, progress: &'a Progress) -> Vec<&'a Flight> {
         progress.flights.iter().filter(|flight| progress.tends(flight) && flight.look_at <= self.now).collect()
+    }
+
+    /// Whether a cluster that may start in the next decision has something to uninstall.
+    pub fn may_uninstall(&self, progress: &Progress) -> bool {
+        let queued = self.next_in_line(progress).into_iter().filter_map(|it| self.members.get(&it.cluster)?.as_ref());
+        let upcoming = self.upcoming.iter().filter(|_| progress.stage == Stage::Update);
+        let mut orders = queued.map(Member::order).chain(upcoming.map(|entry| self.rollout.order(entry)));
+        orders.any(|order| order.prune || !order.terms.removals.is_empty())
     }
 
     pub fn new_actions(&self, progress: &Progress) -> &[Action] {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use podless_core::util::{delay, text::shorten};
-use podless_sets::{Assignment, Task, Verdict};
+use podless_sets::{Assignment, Receipt, Task, Verdict};
 
 use super::{Decider, Reach};
 use crate::stored::{ClusterState, Flight, Phase, Stage};
@@ -42,8 +42,14 @@ impl Decider<'_> {
             ..flight
         };
         if !self.is_check(&flight) {
-            // Until it answers, nobody knows whether it has taken the update.
-            self.member(&flight.cluster).held.specs.clear();
+            let (facts, number) = (self.facts, self.member(&flight.cluster).rollout);
+            let rollout = facts.proven.get(&number).unwrap_or(&facts.rollout);
+            let settled = rollout.undo.is_none().then(|| self.out.progress.settled_before(number));
+            let member = self.member(&flight.cluster);
+            if let Some(rivals) = facts.rivals.as_ref().filter(|_| member.prune || !member.terms.removals.is_empty()) {
+                member.terms.spared = rivals.adopted_on(&member.cluster);
+            }
+            member.note_update(settled);
             self.mark(&flight.cluster, ClusterState::Updating, "");
         }
         self.send(&flight);
@@ -56,20 +62,22 @@ impl Decider<'_> {
 
     fn send(&mut self, flight: &Flight) {
         let Some(member) = self.peek(&flight.cluster) else { return };
-        let task = if self.is_check(flight) {
-            Task::Check
-        } else {
-            Task::Update { content: member.content.clone(), cluster: member.cluster.clone(), prune: member.prune }
-        };
-        let proven = self.out.progress.base.as_ref().map_or(0, |base| base.number);
-        let assignment = Assignment { id: flight.ticket.to_string(), rollout: member.rollout, proven, task };
+        let (task, stamp) =
+            if self.is_check(flight) { (Task::Check, None) } else { (Task::Update(member.order()), member.stamp) };
+        let proven = self.out.progress.last_proof();
+        let assignment = Assignment { id: flight.ticket.to_string(), rollout: member.rollout, proven, stamp, task };
         self.out.assignments.push((flight.cluster.clone(), assignment));
     }
 
     /// Otherwise a cluster that comes back would start by itself, whatever has happened meanwhile.
     pub(super) fn withdraw(&mut self, cluster: &str) {
-        let assignment =
-            Assignment { id: String::new(), rollout: self.out.progress.number, proven: 0, task: Task::Keep };
+        let assignment = Assignment {
+            id: String::new(),
+            rollout: self.out.progress.number,
+            proven: 0,
+            stamp: None,
+            task: Task::Keep,
+        };
         self.out.withdrawals.push((cluster.into(), assignment));
     }
 
@@ -77,8 +85,13 @@ impl Decider<'_> {
     pub(super) fn take_receipts(&mut self) {
         for (cluster, receipt) in &self.facts.receipts {
             let asked = |flight: &&Flight| flight.cluster == *cluster && flight.ticket.to_string() == receipt.answers;
-            let Some(flight) = self.out.progress.in_flight().find(asked).cloned() else { continue };
-            self.member(cluster).held = receipt.held.clone();
+            let Some(flight) = self.out.progress.in_flight().find(asked).cloned() else {
+                self.take_news(cluster, receipt);
+                continue;
+            };
+            let member = self.member(cluster);
+            member.held = receipt.held.clone();
+            member.past_mut().unanswered.clear();
             match receipt.verdict {
                 Verdict::Updating => {
                     self.mark(cluster, ClusterState::Updating, &receipt.detail);
@@ -87,9 +100,19 @@ impl Decider<'_> {
                 Verdict::Done => {
                     self.land(cluster);
                     self.mark(cluster, ClusterState::Done, &receipt.detail);
+                    self.member(cluster).note_done();
                 }
                 Verdict::Failed => self.fail(&flight, &receipt.detail),
             }
+        }
+    }
+
+    /// A cluster says unasked that it is ahead of the table.
+    fn take_news(&mut self, cluster: &str, receipt: &Receipt) {
+        let is_asked = self.out.progress.in_flight().any(|flight| flight.cluster == cluster);
+        if receipt.held.ahead.is_some() && !is_asked && self.peek(cluster).is_some() {
+            self.member(cluster).held.ahead = receipt.held.ahead;
+            self.mark(cluster, ClusterState::Failed, &receipt.detail);
         }
     }
 
@@ -153,12 +176,12 @@ impl Decider<'_> {
         }
     }
 
-    /// A cluster that is passed over catches up as a latecomer. An undo waits for none.
+    /// A cluster that is passed over catches up as a latecomer. An undo that hurries waits for none.
     fn pass_over_or_hold(&mut self, flight: &Flight) {
         let (facts, progress) = (self.facts, &self.out.progress);
         let away = progress.own_flights().filter(|flight| flight.phase == Phase::Away).count();
         let is_allowed = facts.wave(progress).is_some_and(|(wave, _)| progress.passed_over < wave.max_unreachable);
-        let may_go_on = is_allowed && self.may_succeed() > away || facts.rollout.undo.is_some();
+        let may_go_on = is_allowed && self.may_succeed() > away || facts.hurries(progress);
         if flight.is_late || may_go_on && progress.halt.is_none() {
             self.land(&flight.cluster);
             self.out.progress.passed_over += usize::from(!flight.is_late);
@@ -181,8 +204,12 @@ impl Decider<'_> {
     pub(super) fn mark(&mut self, cluster: &str, state: ClusterState, detail: &str) {
         let (attempt, member) = (self.out.progress.attempt, self.member(cluster));
         (member.state, member.detail, member.attempt) = (state, shorten(detail, DETAIL_LIMIT), attempt);
-        if state == ClusterState::Done {
-            member.reached = member.rollout;
+        let number = member.rollout;
+        match state {
+            ClusterState::Done => member.reached = number,
+            ClusterState::Failed => drop(member.past_mut().good.take_if(|good| good.rollout == number)),
+            ClusterState::Skipped => member.past_mut().skipped = number,
+            _ => {}
         }
     }
 

@@ -1,15 +1,16 @@
 //! Clusters that are new, rebuilt or back get the newest rollout that their wave has passed.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use podless_core::{ports::alarms::AlarmState, util::delay};
-use podless_sets::{Held, Profile};
+use podless_sets::Held;
 
 use super::{Decider, Reach, Survey, Surveyed};
 use crate::{
+    changes::{Holdings, between},
     policy::Wave,
-    stored::{ClusterState, Flight, Member, Rollout},
+    stored::{ClusterState, Flight, Member, Placed, Rollout, State},
 };
 
 /// The others are found again once these have started.
@@ -31,12 +32,18 @@ impl<'a> Decider<'a> {
         let is_current = |survey: &&Survey| self.out.progress.proven().all(|it| survey.frozen.contains_key(&it.number));
         let Some(survey) = facts.survey.as_ref().filter(is_current) else { return };
         let (skipped, mut queued, soon) = (facts.head.skipped(), 0, delay::after(facts.now, facts.interval));
+        let mut unapproved = BTreeSet::new();
         self.out.progress.survey_at = survey.is_incomplete.then_some(soon);
         for found in survey.clusters.iter().filter(|found| !skipped.contains(found.cluster.name.as_str())) {
             let name = &found.cluster.name;
             let is_busy =
                 self.out.members.contains_key(name) || self.out.progress.flights.iter().any(|it| it.cluster == *name);
             let Some((member, wave)) = self.owed(survey, found).filter(|_| !is_busy) else { continue };
+            if wave.approve && !self.is_approved(survey, found, &member) {
+                // Nobody can approve an earlier rollout, so the cluster waits until its wave has passed the newest.
+                unapproved.extend((member.rollout == facts.rollout.number).then(|| wave.name.clone()));
+                continue;
+            }
             match (&found.reach, self.held_until(&member, wave)) {
                 // Resuming it wakes the set.
                 (Reach::Paused, _) => {}
@@ -53,52 +60,78 @@ impl<'a> Decider<'a> {
                 }
             }
         }
+        for wave in unapproved.difference(&self.out.progress.unapproved) {
+            let detail = format!(
+                "rollout {}: wave {wave} needs approval for a cluster that has joined it",
+                facts.rollout.number
+            );
+            self.out.news.push((State::AwaitingApproval.as_str(), detail));
+        }
+        self.out.progress.unapproved = unapproved;
     }
 
     /// If a cluster lacks a rollout that its wave has passed: its row for that rollout, and the wave.
     fn owed(&self, survey: &Survey, found: &Surveyed) -> Option<(Member, &'a Wave)> {
-        let (rollout, wave, cluster, is_frozen) = self.place(survey, found)?;
-        let (number, content) = (rollout.number, &survey.frozen.get(&rollout.number)?.0);
+        let (rollout, wave, placed, is_frozen) = self.place(survey, found)?;
+        let (number, order) = (rollout.number, rollout.order(&placed.entry));
         let is_owed = match found.member.as_ref().filter(|_| !found.is_rebuilt) {
-            None => content.addons.values().any(|addon| addon.clusters.matches(&cluster)),
+            None => !survey.library.lineup(&order).addons.is_empty(),
+            Some(member) if member.past().skipped >= number || member.held.ahead > rollout.stamp() => false,
             Some(member) => match member.state {
                 ClusterState::Failed if member.rollout == number => {
-                    member.attempt < self.out.progress.attempt || member.cluster != cluster
+                    member.attempt < self.out.progress.attempt || member.cluster != order.cluster
                 }
-                ClusterState::Failed | ClusterState::Skipped if member.rollout >= number => false,
+                ClusterState::Failed if member.rollout >= number => false,
                 // It keeps a newer rollout that was superseded, until its turn comes.
-                ClusterState::Updating if member.rollout > number => false,
+                _ if member.past().touched > number => false,
                 ClusterState::Done => member.reached < number,
                 _ => member.reached < number || member.rollout == number,
             },
         };
-        let mut member = found.member.clone().filter(|_| !found.is_rebuilt).unwrap_or_default();
-        member.joined = if is_frozen { member.joined } else { Some((number, cluster.clone())) };
-        (member.set, member.cluster, member.wave) = (self.facts.set.clone(), cluster, wave.name.clone());
-        (member.rollout, member.content, member.prune) = (number, rollout.content.clone(), rollout.prune);
-        (member.state, member.detail) = (ClusterState::Pending, String::new());
+        let mut member = found.member.clone().filter(|_| is_owed && !found.is_rebuilt).unwrap_or_default();
+        member.joined = if is_frozen { member.joined } else { Some((number, order.cluster.clone())) };
+        member.assign(rollout, &wave.name, order);
+        (member.set, member.state, member.detail) = (self.facts.set.clone(), ClusterState::Pending, String::new());
         is_owed.then_some((member, wave))
     }
 
-    /// The newest rollout that has passed the cluster's wave, that wave, and the labels and variables that count.
-    /// The last part says whether the rollout froze those.
-    fn place(&self, survey: &Survey, found: &Surveyed) -> Option<(&'a Rollout, &'a Wave, Profile, bool)> {
+    /// The newest rollout that has passed the cluster's wave, that wave, and the cluster's place there.
+    /// The last part says whether the rollout froze that place.
+    fn place(&self, survey: &Survey, found: &Surveyed) -> Option<(&'a Rollout, &'a Wave, Placed, bool)> {
         for (number, rollout) in self.facts.proven.iter().rev() {
             let has_joined = found.member.as_ref().is_some_and(|member| member.joined_since(*number).is_some());
             let frozen =
-                survey.frozen.get(number)?.1.get(&found.cluster.name).filter(|_| !found.is_rebuilt && !has_joined);
-            let wave = match frozen {
-                Some(placed) => rollout.wave_named(placed.wave.as_ref()?).map(|(wave, _)| wave),
-                None => rollout.policy.wave_of(&found.cluster).and_then(|index| rollout.policy.waves.get(index)),
+                survey.frozen.get(number)?.get(&found.cluster.name).filter(|_| !found.is_rebuilt && !has_joined);
+            let placed = match frozen {
+                Some(Placed { wave: None, .. }) => return None,
+                Some(placed) => placed.clone(),
+                None => rollout.place_latecomer(&found.cluster),
             };
+            let wave = placed.wave.as_ref().and_then(|wave| rollout.wave_named(wave)).map(|(wave, _)| wave);
             let is_passed =
                 |wave: &&Wave| self.out.progress.passed_by(&wave.name).is_some_and(|it| it.number == *number);
             if let Some(wave) = wave.filter(is_passed) {
-                let cluster = frozen.map_or(&found.cluster, |placed| &placed.entry.cluster);
-                return Some((rollout, wave, cluster.clone(), frozen.is_some()));
+                return Some((rollout, wave, placed, frozen.is_some()));
             }
         }
         None
+    }
+
+    /// A cluster that has joined its wave with add-ons of its own gets only changes that were approved for the wave.
+    /// `owed` is its row for the rollout that it lacks.
+    fn is_approved(&self, survey: &Survey, found: &Surveyed, owed: &Member) -> bool {
+        let has_joined = owed.joined_since(owed.rollout).is_some();
+        let is_let_in = |row: &Member| row.rollout == owed.rollout && (row.cluster == owed.cluster || row.reached == 0);
+        let Some(row) = found.member.as_ref().filter(|row| has_joined && !found.is_rebuilt && !is_let_in(row)) else {
+            return true;
+        };
+        let has = Holdings::of(Some(row), &survey.library);
+        let approvals = || self.facts.head.approvals(&owed.wave).filter(|_| owed.rollout == self.facts.rollout.number);
+        let is_covered = |change| {
+            let lists = |digest| survey.approved.get(digest).is_some_and(|list| list.changes().contains(change));
+            approvals().any(|approval| approval.covers.as_ref().is_none_or(lists))
+        };
+        has.names().next().is_none() || between(&has, &owed.order(), &survey.library).iter().all(is_covered)
     }
 
     /// A cluster that already runs the set waits for its wave's window and alarms. Returns when to look again.

@@ -1,6 +1,6 @@
 //! Chooses what a set's step does next, from the rollout, the clusters' reports and the time.
 //!
-//! Nothing here reads or writes. The table in `tests.rs` is the specification.
+//! Nothing here reads or writes. The table in `tests/waves/table.rs` is the specification.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +14,6 @@ mod flights;
 mod latecomers;
 mod requests;
 mod standing;
-#[cfg(test)]
-mod tests;
 mod wave;
 
 pub use facts::{Facts, Reach, Survey, Surveyed};
@@ -86,6 +84,7 @@ impl Decider<'_> {
         self.out.members.entry(cluster.into()).or_insert_with(|| {
             let mut member = known().unwrap_or_default();
             (member.set, member.cluster.name) = (self.facts.set.clone(), cluster.into());
+            member.past_mut();
             member
         })
     }

@@ -1,4 +1,4 @@
-//! What people ask for: a new rollout, a pause, a resume and a skip.
+//! What people ask for: a new rollout, a pause, a resume and the skips.
 
 use super::Decider;
 use crate::stored::{ClusterState, Flight, KEPT, Phase, Progress, Stage, Verb};
@@ -12,9 +12,12 @@ impl Decider<'_> {
             self.withdraw(&flight.cluster);
         }
         let number = facts.rollout.number;
+        let settled = old.settled_before(number);
         let mut progress = Progress {
             number,
             flights: late,
+            settled: old.settled,
+            last_whole: old.last_whole,
             base: old.base,
             passed: old.passed,
             outcomes: old.outcomes.into_iter().filter(|(earlier, _)| earlier + KEPT > number).collect(),
@@ -24,7 +27,9 @@ impl Decider<'_> {
         };
         // What is being undone must reach no latecomer.
         if let Some(undo) = &facts.rollout.undo {
-            (progress.base, progress.passed) = (Some(undo.to.clone()), [].into());
+            (progress.base, progress.passed) = (Some(undo.to.clone()).filter(|to| to.number > 0), [].into());
+            progress.settled = undo.since.or(Some(settled));
+            progress.last_whole = progress.last_whole.map(|whole| whole.min(undo.to.number));
         }
         (self.out.progress, self.restarted) = (progress, true);
         self.out.news.push(("started", format!("rollout {number}: {}", facts.rollout.changes)));
@@ -32,8 +37,10 @@ impl Decider<'_> {
 
     pub(super) fn take_actions(&mut self) {
         let facts = self.facts;
-        for action in facts.new_actions(&self.out.progress) {
+        for (index, action) in (self.out.progress.actions_seen..).zip(facts.new_actions(&self.out.progress)) {
             match &action.verb {
+                Verb::Apply if index > 0 => self.out.progress.attempt += 1,
+                Verb::SkipSoak { wave } => self.end_soak(wave),
                 Verb::Pause => self.out.progress.is_paused = true,
                 Verb::Resume => self.resume(),
                 Verb::Skip { cluster } => self.skip(cluster),
@@ -45,6 +52,17 @@ impl Decider<'_> {
         if std::mem::replace(&mut progress.requests_seen, facts.requests) != facts.requests {
             self.survey_by(facts.now);
         }
+    }
+
+    /// The soak's last check begins now, or as soon as the one that is running has ended.
+    fn end_soak(&mut self, name: &str) {
+        let (facts, progress) = (self.facts, &mut self.out.progress);
+        progress.stage = match progress.stage {
+            stage if facts.wave(progress).is_none_or(|(wave, _)| wave.name != name) => stage,
+            Stage::Soak { .. } => Stage::Soak { until: facts.now, check_at: facts.now },
+            Stage::Check { is_last, .. } => Stage::Check { until: facts.now, is_last },
+            stage => stage,
+        };
     }
 
     /// Ending a mere pause tries nothing again.

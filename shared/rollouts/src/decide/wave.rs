@@ -95,15 +95,21 @@ impl Decider<'_> {
     fn offer(&mut self, wave: &Wave, entry: &Entry, is_skipped: bool) -> bool {
         let (rollout, name) = (&self.facts.rollout, entry.cluster.name.as_str());
         self.land(name);
-        let member = self.member(name);
-        let has_it = member.has(&entry.specs, rollout.prune);
-        (member.cluster, member.wave) = (entry.cluster.clone(), wave.name.clone());
-        (member.rollout, member.content, member.prune) = (rollout.number, rollout.content.clone(), rollout.prune);
+        let (order, member) = (rollout.order(entry), self.member(name));
+        let (has_it, was_done) = (member.has(&order, &entry.specs), member.state == ClusterState::Done);
+        let since = rollout.undo.as_ref().and_then(|undo| undo.since);
+        let is_left_alone = since.is_some_and(|since| member.past().touched <= since);
+        member.assign(rollout, &wave.name, order);
         if is_skipped {
             self.out.progress.dropped += 1;
             self.mark_skipped(name);
+        } else if is_left_alone && !was_done {
+            self.mark(name, ClusterState::Skipped, "it is left alone, since what is undone never reached it");
+        } else if is_left_alone {
+            self.mark(name, ClusterState::Done, "");
         } else if rollout.undo.is_some() && has_it {
             self.mark(name, ClusterState::Done, "");
+            self.member(name).note_done();
         } else {
             return true;
         }
@@ -114,7 +120,7 @@ impl Decider<'_> {
         let (facts, progress) = (self.facts, &self.out.progress);
         let has_failures = !progress.failed.is_empty();
         match progress.stage {
-            _ if self.may_succeed() == 0 && (facts.rollout.undo.is_none() || has_failures) => {
+            _ if self.may_succeed() == 0 && (!facts.hurries(progress) || has_failures) => {
                 let last = progress.failed.last().cloned();
                 self.halt(format!("no cluster of wave {} succeeded", wave.name), last.as_deref(), has_failures);
             }
@@ -140,7 +146,10 @@ impl Decider<'_> {
         // They were queued for an older rollout.
         progress.flights.retain(|flight| flight.phase != Phase::Queued);
         if facts.wave(progress).is_none() {
-            (progress.base, progress.passed) = (Some(facts.head.rollout.clone()), [].into());
+            let is_whole =
+                facts.rollout.hot_fix.is_none() && (facts.rollout.undo.is_none() || progress.last_whole.is_none());
+            progress.last_whole = (!is_whole).then(|| progress.last_proof());
+            (progress.base, progress.settled, progress.passed) = (Some(facts.head.rollout.clone()), None, [].into());
             progress.outcomes.insert(progress.number, State::Complete);
             if let Some(undo) = &facts.rollout.undo {
                 progress.outcomes.entry(undo.of).or_insert(State::RolledBack);
@@ -169,7 +178,11 @@ impl Decider<'_> {
     /// The first cause stands. Not knowing is no failure, so it starts no undo.
     pub(super) fn halt(&mut self, cause: String, cluster: Option<&str>, is_failure: bool) {
         let (rollout, progress) = (&self.facts.rollout, &mut self.out.progress);
-        let rolls_back = is_failure && rollout.policy.rolls_back && rollout.undo.is_none() && progress.base.is_some();
-        progress.halt.get_or_insert(Halt { cause, cluster: cluster.map(Into::into), rolls_back });
+        let can_go_back = rollout.undo.is_none() && (progress.base.is_some() || rollout.adopts);
+        let rolls_back = is_failure && rollout.policy.rolls_back && can_go_back;
+        let others =
+            self.facts.wave(progress).map_or(0, |(_, roster)| roster.size.saturating_sub(progress.dropped + 1));
+        let is_last = others == 0 && !self.facts.hurries(progress);
+        progress.halt.get_or_insert(Halt { cause, cluster: cluster.map(Into::into), rolls_back, is_last });
     }
 }

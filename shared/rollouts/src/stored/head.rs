@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use podless_core::{Error, store::Request};
 use serde::{Deserialize, Serialize};
 
-use super::Reference;
+use super::{Reference, Rollout};
 
 /// The document in the set's record. Replacing it is what starts a rollout, so only one of two applies can win.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,17 +22,30 @@ pub struct Action {
     pub verb: Verb,
     pub by: String,
     pub at: Timestamp,
+    /// For an approval: the digest of the change list that it is for. One without it is for all of its wave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covers: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "camelCase")]
 pub enum Verb {
+    /// Any but the first has the failed clusters tried again.
     Apply,
-    Undo { to: u64 },
-    Approve { wave: String },
+    Undo {
+        to: u64,
+    },
+    Approve {
+        wave: String,
+    },
     Pause,
     Resume,
-    Skip { cluster: String },
+    Skip {
+        cluster: String,
+    },
+    SkipSoak {
+        wave: String,
+    },
 }
 
 /// The rollouts before one, oldest first.
@@ -41,10 +54,12 @@ pub struct Log {
     pub earlier: Vec<Summary>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub rollout: Reference,
     pub changes: String,
+    #[serde(default, rename = "changeList", skip_serializing_if = "Option::is_none")]
+    pub change_list: Option<String>,
     pub commit: Option<String>,
     pub actions: Vec<Action>,
 }
@@ -56,7 +71,11 @@ impl Head {
     }
 
     pub fn is_approved(&self, name: &str) -> bool {
-        self.actions.iter().any(|action| matches!(&action.verb, Verb::Approve { wave } if wave == name))
+        self.approvals(name).next().is_some()
+    }
+
+    pub fn approvals(&self, name: &str) -> impl Iterator<Item = &Action> {
+        self.actions.iter().filter(move |action| matches!(&action.verb, Verb::Approve { wave } if wave == name))
     }
 
     /// Whether a person has asked for a pause, even if no step has taken that in yet.
@@ -67,6 +86,18 @@ impl Head {
 
     pub fn skipped(&self) -> BTreeSet<&str> {
         self.actions.iter().filter_map(Action::skipped).collect()
+    }
+}
+
+impl Summary {
+    pub fn of(rollout: &Rollout, head: &Head) -> Self {
+        Self {
+            rollout: head.rollout.clone(),
+            changes: rollout.changes.clone(),
+            change_list: rollout.change_list.clone(),
+            commit: rollout.commit.clone(),
+            actions: head.actions.clone(),
+        }
     }
 }
 

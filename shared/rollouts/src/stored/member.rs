@@ -7,19 +7,25 @@ use podless_core::{
     ports::Address,
     store::{Stored, Table},
 };
-use podless_sets::{Held, Profile, folder};
+use podless_sets::{Held, Order, Profile, Stamp, Terms, folder};
 use serde::{Deserialize, Serialize};
+
+use super::{Past, Rollout};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Member {
     pub set: String,
-    /// This and the next four are of the rollout that last came to it.
+    /// This and the next six are of the rollout that last came to it.
     pub cluster: Profile,
     pub wave: String,
     pub rollout: u64,
     pub content: String,
     pub prune: bool,
+    #[serde(default, skip_serializing_if = "Terms::is_empty")]
+    pub terms: Terms,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Stamp>,
     pub state: ClusterState,
     pub detail: String,
     /// The last rollout that it finished.
@@ -29,6 +35,9 @@ pub struct Member {
     pub held: Held,
     /// The rollout that it got as a latecomer, and its labels and variables then.
     pub joined: Option<(u64, Profile)>,
+    /// Read it through [`Member::past`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past: Option<Past>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,10 +103,28 @@ impl Member {
         self.joined.as_ref().filter(|(joined, _)| *joined >= number).map(|(_, profile)| profile)
     }
 
-    /// Whether an undo that gives it these specs has nothing to do there.
-    pub fn has(&self, specs: &str, prune: bool) -> bool {
+    /// The update of the rollout that last came to it.
+    pub fn order(&self) -> Order {
+        Order {
+            content: self.content.clone(),
+            cluster: self.cluster.clone(),
+            prune: self.prune,
+            terms: self.terms.clone(),
+        }
+    }
+
+    /// Notes that a rollout has come to it with this update.
+    pub fn assign(&mut self, rollout: &Rollout, wave: &str, order: Order) {
+        self.past_mut();
+        (self.rollout, self.stamp, self.wave) = (rollout.number, rollout.stamp(), wave.into());
+        (self.content, self.cluster, self.prune, self.terms) = (order.content, order.cluster, order.prune, order.terms);
+    }
+
+    /// Whether an undo that gives it this order, which has these specs, has nothing to do there.
+    pub fn has(&self, order: &Order, specs: &str) -> bool {
         let is_settled = !matches!(self.state, ClusterState::Updating | ClusterState::Failed);
-        is_settled && self.held.specs == specs && (!prune || self.held.left_over.is_empty())
+        let removes = !order.terms.removals.is_empty() || order.prune && !self.held.left_over.is_empty();
+        is_settled && self.held.specs == specs && self.held.not_applied.is_empty() && !removes
     }
 
     pub fn is(&self, state: ClusterState, rollout: u64) -> bool {

@@ -4,10 +4,12 @@
 
 mod head;
 mod member;
+mod past;
 mod progress;
 mod rollout;
 
 pub use head::{Action, Head, Log, Summary, Verb};
 pub use member::{ClusterState, Member};
+pub use past::{Good, Past};
 pub use progress::{Flight, Halt, Phase, Progress, Stage, State};
-pub use rollout::{Entry, KEPT, PAGE_SIZE, Page, Placed, Reference, Rollout, Roster, Undo};
+pub use rollout::{Entry, HotFix, KEPT, PAGE_SIZE, Page, Placed, Reference, Rollout, Roster, Undo};

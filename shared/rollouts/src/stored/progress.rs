@@ -1,6 +1,6 @@
 //! How far the newest rollout has come. It is the set's memo, and its size does not depend on the fleet's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use podless_core::{Error, store::Record};
@@ -33,11 +33,20 @@ pub struct Progress {
     pub began: Timestamp,
     /// Since when one of them has been unknown.
     pub blind_since: Option<Timestamp>,
+    /// The waves that have passed, and have a latecomer whose changes are not approved.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unapproved: BTreeSet<String>,
 
     /// The rest outlasts a rollout.
     pub flights: Vec<Flight>,
     /// The last complete rollout, or the one that an undo is going back to.
     pub base: Option<Reference>,
+    /// Set by an undo: the last rollout that a later undo would not take back, if that is not the base.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled: Option<u64>,
+    /// If the base is a hot fix: the last complete rollout of all add-ons.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_whole: Option<u64>,
     /// The waves that a later rollout has passed.
     pub passed: BTreeMap<String, Reference>,
     /// How earlier rollouts ended. One that is not here was superseded.
@@ -76,6 +85,9 @@ pub struct Halt {
     pub cluster: Option<String>,
     /// An undo is about to start by itself.
     pub rolls_back: bool,
+    /// The cluster is the last of its wave, and so cannot be skipped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_last: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -132,6 +144,19 @@ impl Progress {
     /// The newest rollout that has passed a wave of this name, or else the base.
     pub fn passed_by(&self, wave: &str) -> Option<&Reference> {
         self.passed.get(wave).or(self.base.as_ref())
+    }
+
+    /// The last rollout that an undo of the one with this number would not take back. It is 0 if there is none.
+    pub fn settled_before(&self, number: u64) -> u64 {
+        let earlier =
+            || self.outcomes.range(..number).rfind(|(_, outcome)| **outcome == State::Complete).map(|it| *it.0);
+        let settled = self.settled.or(self.base.as_ref().map(|base| base.number));
+        settled.filter(|settled| *settled < number).or_else(earlier).unwrap_or_default()
+    }
+
+    /// The last rollout after which every add-on was known to be healthy.
+    pub fn last_proof(&self) -> u64 {
+        self.last_whole.or(self.base.as_ref().map(|base| base.number)).unwrap_or_default()
     }
 
     /// The rollouts that a latecomer may get.

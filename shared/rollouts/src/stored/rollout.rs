@@ -1,11 +1,12 @@
 //! A rollout as it was frozen. It is a blob, and never changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::{Error, store::Blobs};
-use podless_sets::Profile;
+use podless_sets::{Order, Profile, Stamp, Terms};
 use serde::{Deserialize, Serialize};
 
+use super::Member;
 use crate::policy::{Policy, Wave};
 
 /// How many rollouts a set remembers.
@@ -30,18 +31,53 @@ pub struct Rollout {
     pub undo: Option<Undo>,
     /// One for each of the policy's waves, and a last one for the clusters that get nothing.
     pub rosters: Vec<Roster>,
-    /// In words.
+    /// Its change list in one line.
     pub changes: String,
+    /// The digest of its [`ChangeList`](crate::changes::ChangeList).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change_list: Option<String>,
+    /// The time of its [`Stamp`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hot_fix: Option<HotFix>,
+    /// Whether it adopts anything, and so has something to go back to even if it is the first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopts: bool,
+    /// For each wave, a rollout that was superseded while it awaited that wave's approval.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub displaced: BTreeMap<String, u64>,
+    /// It is an undo or a hot fix, and has superseded a rollout that held a source. The commit that waited stays held.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_source: bool,
     /// The digest of its [`Log`](super::Log).
     pub log: String,
     /// The Git commit that its content came from.
     pub commit: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HotFix {
+    pub only: BTreeSet<String>,
+    /// The unfinished rollout that it has superseded.
+    pub interrupted: Option<Reference>,
+    /// The digest of the change list of what that rollout had still to do.
+    pub still_to_do: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Undo {
     pub of: u64,
+    /// Its number is 0 if no rollout was complete.
     pub to: Reference,
+    /// It takes back what came after this rollout, and leaves alone each cluster which nothing has reached since.
+    /// Without it, each cluster gets the content of `to`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
+    /// The waves in which a cluster gets what it has never run, so that their gates apply.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub gated: BTreeSet<String>,
     /// Why it was started, if no person did that.
     pub cause: Option<String>,
 }
@@ -55,6 +91,9 @@ pub struct Roster {
     pub pages: Vec<String>,
     /// An earlier rollout that gave each of them the same.
     pub same_as: Option<u64>,
+    /// What the wave's latecomers get, if that is not the rollout's content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -68,6 +107,12 @@ pub struct Entry {
     pub cluster: Profile,
     /// The [digest](podless_sets::Specs) of what it gets.
     pub specs: String,
+    /// What it gets, if that is not the rollout's content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+    /// Without any, `prune` uninstalls all that is left over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Box<Terms>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,14 +123,63 @@ pub struct Placed {
 }
 
 impl Rollout {
-    /// The wave whose turn comes at `position`. An undo takes the last one first.
+    /// The wave whose turn comes at `position`. An undo that has no gates takes the last one first.
     pub fn wave_at(&self, position: usize) -> Option<(&Wave, &Roster)> {
         let mut waves = self.policy.waves.iter().zip(&self.rosters);
-        if self.undo.is_some() { waves.nth_back(position) } else { waves.nth(position) }
+        if self.undo.as_ref().is_some_and(|undo| undo.gated.is_empty()) {
+            waves.nth_back(position)
+        } else {
+            waves.nth(position)
+        }
     }
 
     pub fn wave_named(&self, name: &str) -> Option<(&Wave, &Roster)> {
         self.policy.waves.iter().zip(&self.rosters).find(|(wave, _)| wave.name == name)
+    }
+
+    /// Whether it is an undo that waits for nothing in this wave.
+    pub fn hurries(&self, wave: &str) -> bool {
+        self.undo.as_ref().is_some_and(|undo| !undo.gated.contains(wave))
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.applied.map(|applied| Stamp { applied, rollout: self.number })
+    }
+
+    /// The update of a cluster that it was frozen with.
+    pub fn order(&self, entry: &Entry) -> Order {
+        Order {
+            content: entry.content.as_ref().unwrap_or(&self.content).clone(),
+            cluster: entry.cluster.clone(),
+            prune: self.prune && entry.terms.is_none(),
+            terms: entry.terms.as_deref().cloned().unwrap_or_default(),
+        }
+    }
+
+    /// The digest of the content that a wave's latecomers get.
+    pub fn content_of(&self, wave: Option<&str>) -> &String {
+        wave.and_then(|wave| self.wave_named(wave)?.1.content.as_ref()).unwrap_or(&self.content)
+    }
+
+    /// The digests of all that it gives to these clusters and to latecomers.
+    pub fn contents(&self, clusters: &BTreeMap<String, Placed>) -> BTreeSet<String> {
+        let others = self.rosters.iter().map(|it| &it.content).chain(clusters.values().map(|it| &it.entry.content));
+        others.flatten().chain([&self.content]).cloned().collect()
+    }
+
+    /// The place of a cluster that it was not frozen with. No change list has named that cluster, so it loses nothing.
+    pub fn place_latecomer(&self, cluster: &Profile) -> Placed {
+        let wave = self.policy.wave_of(cluster).and_then(|index| Some(self.policy.waves.get(index)?.name.clone()));
+        let (content, terms) = (Some(self.content_of(wave.as_deref()).clone()), Some(Box::default()));
+        Placed { wave, entry: Entry { cluster: cluster.clone(), specs: String::new(), content, terms } }
+    }
+
+    /// The place that a cluster has had in it, or would have as a latecomer. `frozen` are its [clusters](Self::clusters).
+    pub fn place(&self, frozen: &BTreeMap<String, Placed>, cluster: &Profile, member: Option<&Member>) -> Placed {
+        match (member.and_then(|member| member.joined_since(self.number)), frozen.get(&cluster.name)) {
+            (None, Some(placed)) => placed.clone(),
+            (joined, _) => self.place_latecomer(joined.unwrap_or(cluster)),
+        }
     }
 
     /// Every cluster that was registered when it was frozen, by name.

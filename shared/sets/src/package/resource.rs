@@ -17,6 +17,9 @@ pub const FINALIZER: &str = "packages.eks.amazonaws.com/uninstall";
 /// Names the set that a Package belongs to, and is copied to its release's records.
 pub const SET_LABEL: &str = "packages.eks.amazonaws.com/set";
 
+/// On a set's Package whose release has dropped objects that are not deleted yet. Its value is the Package's generation.
+pub const DROPPED_ANNOTATION: &str = "packages.eks.amazonaws.com/dropped";
+
 /// A chart, installed as a Helm release.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -148,6 +151,13 @@ pub struct AvailableUpgrade {
     pub tag: String,
 }
 
+impl PackageSpec {
+    /// For a set's add-on, which has the name of its Package: the namespace and the name of its release.
+    pub fn release(&self) -> (&str, &str) {
+        (&self.target_namespace, if self.release_name.is_empty() { &self.package_name } else { &self.release_name })
+    }
+}
+
 impl Package {
     pub fn state(&self) -> Option<&State> {
         self.status.as_ref()?.state.as_ref()
@@ -159,6 +169,23 @@ impl Package {
             status.observed_generation == self.metadata.generation
                 && status.conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True")
         })
+    }
+
+    /// Whether the objects of its current generation have been written. They need not be ready.
+    pub fn has_applied(&self) -> bool {
+        let is_checking = |condition: &Condition| {
+            [Reason::WorkloadsNotReady, Reason::HealthCheckFailed, Reason::TestFailed]
+                .iter()
+                .any(|it| it.is_in(condition))
+        };
+        let status = self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation);
+        self.is_ready() || self.has_dropped() || status.is_some_and(|status| status.conditions.iter().any(is_checking))
+    }
+
+    /// Whether its current generation has been applied, and has dropped objects that are not deleted yet.
+    pub fn has_dropped(&self) -> bool {
+        let generation = self.metadata.annotations.as_ref().and_then(|all| all.get(DROPPED_ANNOTATION)?.parse().ok());
+        generation.is_some() && generation == self.metadata.generation
     }
 
     pub fn reports_cycle(&self) -> bool {

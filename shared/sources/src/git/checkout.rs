@@ -92,6 +92,19 @@ impl Checkout {
         self.objects.write(&self.notes().used)
     }
 
+    /// A commit that does not say counts as old.
+    pub fn committed_at(&self) -> jiff::Timestamp {
+        let seconds = || {
+            Some(
+                CommitRefIter::from_bytes(self.object(self.commit, Kind::Commit).ok()?, Sha1)
+                    .committer()
+                    .ok()?
+                    .seconds(),
+            )
+        };
+        seconds().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).unwrap_or_default()
+    }
+
     pub fn lacks_objects(&self) -> bool {
         self.notes().lacks_objects
     }

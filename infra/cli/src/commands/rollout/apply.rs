@@ -1,9 +1,13 @@
+use anyhow::ensure;
 use clap::Args;
 use podless_fleet::Reconcilers;
-use podless_rollouts::admin::{self, Applied, Set};
+use podless_rollouts::{
+    Scope,
+    admin::{self, Applied, Set},
+};
 use podless_sets::ROLLOUTS;
 
-use super::{engine, file::FileArgs, follow::Follower, source, start::StartArgs};
+use super::{engine, file::FileArgs, follow::Follower, only::OnlyArgs, recheck, source, start::StartArgs};
 use crate::{args::BackendArgs, output::OutputArgs};
 
 #[derive(Args)]
@@ -14,6 +18,8 @@ pub struct ApplyArgs {
     backend: BackendArgs,
     #[command(flatten)]
     start: StartArgs,
+    #[command(flatten)]
+    only: OnlyArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -33,19 +39,39 @@ impl ApplyArgs {
         let (name, by) = (&loaded.proposal.name, backend.caller().await?);
         let set = sets.into_iter().find(|set| set.name == *name);
         let follower = Follower::new(&opened, &self.output, name);
-        let number = match admin::apply(ports, set, &loaded.proposal, fleet.clusters, self.start.prune, &by).await? {
-            Applied::Started(number) => number,
+        let scope = Scope { prune: self.start.prune, only: self.only.names() };
+        let apply = async |set| admin::apply(ports, set, &loaded.proposal, &fleet.clusters, &scope, &by).await;
+        let (mut applied, mut troubles) = (apply(set).await?, Vec::new());
+        if matches!(applied, Applied::Unchanged(_)) && !self.start.no_wait {
+            // It may come to light that a cluster is ahead of the table.
+            troubles = recheck::troubles(&opened, name, &self.start).await?;
+            let set = follower.read().await?;
+            if set.status(ports).await?.is_behind {
+                applied = apply(Some(set)).await?;
+            }
+        }
+        let (number, line) = match applied {
+            Applied::Started(number) => return follower.follow(number, &self.start).await,
+            Applied::Needless(number) => {
+                follower.say("The hot fix would change no cluster, so no rollout was started");
+                return follower.conclude_at(number).await;
+            }
             Applied::Running(number) => {
-                follower.say(&format!(
-                    "Rollout {number} of {name} is under way with the same content, so none was started"
-                ));
-                number
+                (number, format!("Rollout {number} of {name} is under way with the same content, so none was started"))
             }
             Applied::Unchanged(number) => {
-                follower.say(&format!("Nothing has changed since rollout {number} of {name}, so none was started"));
-                return follower.catch_up(number, &self.start).await;
+                (number, format!("Nothing has changed since rollout {number} of {name}, so none was started"))
             }
         };
-        follower.follow(number, &self.start).await
+        follower.say(&line);
+        if follower.read().await?.retry_failed(ports, &by).await? {
+            follower.say("The clusters that have failed are tried again");
+            return follower.follow(number, &self.start).await;
+        } else if matches!(applied, Applied::Running(_)) {
+            return follower.follow(number, &self.start).await;
+        }
+        follower.catch_up(number, &self.start).await?;
+        ensure!(troubles.is_empty(), "the set is not in good order: {}", troubles.join("; "));
+        Ok(())
     }
 }

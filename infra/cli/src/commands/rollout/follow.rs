@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use podless_fleet::{rollouts::POLL, view::rollout::remarks};
+use podless_fleet::{rollouts::POLL, view::rollout::remarks, words::some};
 use podless_rollouts::{
     admin::{Set, Status, next_command},
     stored::{ClusterState, State, Verb},
@@ -72,7 +72,15 @@ impl<'a> Follower<'a> {
         self.follow(number, start).await
     }
 
-    /// Fails if rollout `number` halts, is rolled back or is superseded.
+    /// After an `apply` that has left rollout `number` as it is.
+    pub async fn conclude_at(&self, number: u64) -> anyhow::Result<()> {
+        let set = self.read().await?;
+        let status = set.status(&self.opened.backend.ports).await?;
+        self.say(&format!("Rollout {number} is {}", set.state_of(number).as_str()));
+        self.conclude(&set, &status).await
+    }
+
+    /// Fails if rollout `number` halts, is rolled back or is superseded, or if it has failed on any cluster.
     pub async fn follow(&self, number: u64, start: &StartArgs) -> anyhow::Result<()> {
         let (set, status) = if start.no_wait {
             let set = self.read().await?;
@@ -86,9 +94,12 @@ impl<'a> Follower<'a> {
             ended?
         };
         self.conclude(&set, &status).await?;
+        let failed: Vec<_> =
+            status.clusters().filter(|it| it.state == ClusterState::Failed).map(|it| &it.name).collect();
         match (status.state, status.number == number) {
             (State::Halted, _) => bail!("rollout {} is halted", status.number),
-            (_, true) => Ok(()),
+            (_, true) if failed.is_empty() || start.no_wait => Ok(()),
+            (_, true) => bail!("rollout {number} has failed on {}", some(&failed)),
             _ if status.undoes == Some(number) => bail!("rollout {number} was rolled back"),
             _ => bail!("rollout {number} was superseded by rollout {}", status.number),
         }
@@ -139,7 +150,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    async fn read(&self) -> anyhow::Result<Set> {
+    pub async fn read(&self) -> anyhow::Result<Set> {
         Set::read(&self.opened.backend.ports, self.name)
             .await?
             .with_context(|| format!("set {} was forgotten", self.name))
@@ -161,6 +172,7 @@ impl<'a> Follower<'a> {
     /// What is worth knowing besides the states, the root cause of a halt, and the next command.
     async fn advice(&self, set: &Set, status: &Status) -> anyhow::Result<Vec<String>> {
         let (mut lines, flags) = (remarks(status, &self.opened.flags), &self.opened.flags);
+        lines.extend(text::waiting(status));
         if status.state == State::Halted {
             lines.extend(why::causes(&self.opened.backend, &set_key(self.name)).await?);
         }

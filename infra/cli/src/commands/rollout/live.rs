@@ -141,7 +141,7 @@ fn draw(screen: &MultiProgress, lines: &mut Vec<ProgressBar>, status: &Status, n
         line.set_message(message);
         anyhow::Ok(line)
     };
-    line("{wide_msg}", String::new(), text::title(status))?;
+    line("{wide_msg}", String::new(), text::headline(status))?;
     for wave in &status.waves {
         let bar = line(
             "  {prefix:.bold} {bar:20.green/dim} {pos}/{len} {wide_msg}",

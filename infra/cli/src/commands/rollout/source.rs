@@ -18,7 +18,7 @@ use podless_sets::ROLLOUTS;
 use podless_sources::{Outcome, Retry, SOURCES, Source, key};
 use serde_json::json;
 
-use super::{engine, follow::Follower, start::StartArgs};
+use super::{engine, follow::Follower, only::OnlyArgs, start::StartArgs};
 use crate::{
     args::{BackendArgs, BadUsage, HelmArgs, Opened},
     output::{self, Cell, OutputArgs, Tone},
@@ -44,9 +44,11 @@ pub enum SourceCommand {
     Sync {
         #[command(flatten)]
         args: SourceArgs,
-        /// Apply it even if the same was undone, rolled back or halted
+        /// Apply it even if the same was undone, rolled back or halted, or is held after an undo
         #[arg(long)]
         retry: bool,
+        #[command(flatten)]
+        only: OnlyArgs,
         #[command(flatten)]
         helm: HelmArgs,
     },
@@ -100,8 +102,8 @@ impl SourceCommand {
                 }
                 output.print(&shown, |shown| output::table(HEADER, shown.iter().map(|it| row(it, ports.now()))))
             }
-            Self::Sync { args, retry, helm } => {
-                args.sync(known, retry, StartArgs { prune: false, no_wait: false, helm }).await
+            Self::Sync { args, retry, only, helm } => {
+                args.sync(known, retry, &only, StartArgs { prune: false, no_wait: false, helm }).await
             }
             Self::Remove(args) => args.remove(known).await,
         }
@@ -169,16 +171,19 @@ impl SourceArgs {
         ports.table.record(&key(&self.set)).await?.with_context(|| self.absent())
     }
 
-    async fn sync(&self, known: &Reconcilers, retry: bool, start: StartArgs) -> anyhow::Result<()> {
+    async fn sync(&self, known: &Reconcilers, retry: bool, only: &OnlyArgs, start: StartArgs) -> anyhow::Result<()> {
         let opened = self.open(known).await?;
         let (backend, set) = (&opened.backend, &self.set);
         engine::check(backend, &start).await?;
         let rollout = Set::read(&backend.ports, set).await?.map_or(0, |set| set.number());
-        let retry = if retry { Some(Retry { id: Id::random(), rollout, by: backend.caller().await? }) } else { None };
+        let (only, mut request) = (only.names(), None);
+        if retry || only.is_some() {
+            request = Some(Retry { id: Id::random(), rollout, by: backend.caller().await?, only });
+        }
         let ask = |record: &Record| {
             let source = Source::of(&record.request)?.with_context(|| self.absent())?;
             ensure!(!record.paused, "its steps are paused; `podless resume source/{set}` ends that");
-            Ok(json!(Source { retry: retry.clone().or(source.retry.clone()), ..source }))
+            Ok(json!(Source { retry: request.clone().or(source.retry.clone()), ..source }))
         };
         let number = backend.ports.request(&key(set), ask).await??;
         let answered = tokio::time::timeout(SYNC_TIMEOUT, Box::pin(self.answer(&opened, number, &start))).await;

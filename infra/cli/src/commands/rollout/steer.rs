@@ -1,8 +1,11 @@
 //! `podless rollout`
 
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use podless_fleet::{Reconcilers, rollouts, view};
-use podless_rollouts::{admin::Set, stored::Verb};
+use podless_rollouts::{
+    admin::{Seen, Set, Undoing},
+    stored::Verb,
+};
 use podless_sets::ROLLOUTS;
 use serde_json::json;
 
@@ -25,29 +28,39 @@ pub enum RolloutCommand {
     },
     /// List the last 50 rollouts
     List(RolloutArgs),
-    /// Let a wave begin. It counts for the newest rollout only
+    /// Let a wave begin, with the changes that it has now. It counts for one rollout
     Approve {
         #[command(flatten)]
         args: RolloutArgs,
         #[arg(long, value_name = "NAME")]
         wave: String,
+        /// The rollout that you have read. If another is the newest, nothing is approved
+        #[arg(long, value_name = "N")]
+        rollout: Option<u64>,
     },
     /// Start no further cluster. Those in flight finish
     Pause(RolloutArgs),
     /// End a pause; or carry on after a halt, and try the failed clusters again
     Resume(RolloutArgs),
-    /// Go on without a cluster
+    /// Go on without a cluster, or without the rest of a soak
+    #[command(group = ArgGroup::new("what").required(true))]
     Skip {
         #[command(flatten)]
         args: RolloutArgs,
-        #[arg(long, value_name = "NAME")]
-        cluster: String,
+        #[arg(long, value_name = "NAME", group = "what")]
+        cluster: Option<String>,
+        /// End the current soak, once its checks pass
+        #[arg(long, group = "what")]
+        soak: bool,
+        /// The rollout that you have read. If another is the newest, nothing is skipped
+        #[arg(long, value_name = "N")]
+        rollout: Option<u64>,
     },
-    /// Go back to the last complete rollout, with no approval, window or soak
+    /// Give each cluster what it last had in good order, with no approval, window or soak
     Undo {
         #[command(flatten)]
         args: RolloutArgs,
-        /// Go back to this complete rollout instead
+        /// Go to this complete rollout instead. Gates apply where a cluster has never run it
         #[arg(long, value_name = "N")]
         to: Option<u64>,
         #[command(flatten)]
@@ -78,17 +91,20 @@ impl RolloutCommand {
             }
             Self::List(args) => {
                 let (opened, set) = args.open(known).await?;
-                args.output.print(&set.list(&opened.backend.ports).await?, |listed| text::list(listed))
+                args.output.print(&set.list_in_full(&opened.backend.ports).await?, |listed| text::list(listed))
             }
-            Self::Approve { args, wave } => args.act(known, Verb::Approve { wave }).await,
-            Self::Pause(args) => args.act(known, Verb::Pause).await,
-            Self::Resume(args) => args.act(known, Verb::Resume).await,
-            Self::Skip { args, cluster } => args.act(known, Verb::Skip { cluster }).await,
+            Self::Approve { args, wave, rollout } => args.act(known, Some(Verb::Approve { wave }), rollout).await,
+            Self::Pause(args) => args.act(known, Some(Verb::Pause), None).await,
+            Self::Resume(args) => args.act(known, Some(Verb::Resume), None).await,
+            Self::Skip { args, cluster, rollout, .. } => {
+                args.act(known, cluster.map(|cluster| Verb::Skip { cluster }), rollout).await
+            }
             Self::Undo { args, to, start } => {
                 let (opened, set) = args.open(known).await?;
                 let backend = &opened.backend;
                 engine::check(backend, &start).await?;
-                let number = set.undo(&backend.ports, to, start.prune, &backend.caller().await?, None).await?;
+                let undoing = Undoing { to, prune: start.prune, ..Undoing::default() };
+                let number = set.undo(&backend.ports, &undoing, &backend.caller().await?).await?;
                 Follower::new(&opened, &args.output, &set.name).follow(number, &start).await
             }
             Self::Forget(args) => args.forget(known).await,
@@ -104,12 +120,22 @@ impl RolloutArgs {
         Ok((opened, set))
     }
 
-    async fn act(&self, known: &Reconcilers, verb: Verb) -> anyhow::Result<()> {
+    /// With no verb, it skips the soak of the wave whose turn it is.
+    async fn act(&self, known: &Reconcilers, verb: Option<Verb>, rollout: Option<u64>) -> anyhow::Result<()> {
         let (Opened { backend, flags, .. }, set) = self.open(known).await?;
+        let verb = match verb {
+            Some(verb) => verb,
+            None => Verb::SkipSoak { wave: set.status(&backend.ports).await?.wave.unwrap_or_default() },
+        };
         let (is_pause, outcome) = (verb == Verb::Pause, view::rollout::verb(&verb));
-        rollouts::act(&backend, &set, verb).await?;
-        let done = json!({"name": set.name, "number": set.number(), "outcome": outcome});
-        self.output.print(&done, |_| format!("rollout {} of {}: {outcome}", set.number(), set.name))?;
+        let approved = rollouts::act(&backend, &set, verb, Seen { rollout, list: None }).await?;
+        let mut done = json!({"name": set.name, "number": set.number(), "outcome": outcome});
+        let mut lines = vec![format!("rollout {} of {}: {outcome}", set.number(), set.name)];
+        if let Some(list) = &approved {
+            done["changeList"] = json!(list);
+            lines.extend(text::changes(list));
+        }
+        self.output.print(&done, |_| lines.join("\n"))?;
         if !is_pause && backend.is_idle()? {
             output::note(&engine::absent(&flags));
         }

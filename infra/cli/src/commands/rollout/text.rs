@@ -3,19 +3,37 @@
 use jiff::Timestamp;
 use podless_core::util::text::shorten;
 use podless_fleet::{
-    view::rollout::action,
+    view::rollout::{self, action, change_lines},
     words::{DETAIL_WIDTH, relative},
 };
 use podless_rollouts::{
     admin::{ClusterStatus, Listed, Status},
+    changes::ChangeList,
     stored::{ClusterState, State},
 };
 
 use crate::output::{self, Cell, Tone};
 
+/// The rollout's number, and its change list.
 pub fn title(status: &Status) -> String {
+    let list = status.change_list.iter().flat_map(changes);
+    [headline(status)].into_iter().chain(list).collect::<Vec<_>>().join("\n")
+}
+
+pub fn headline(status: &Status) -> String {
     let changes = with_commit(&status.changes, status.commit.as_deref());
     Cell::from(format!("Rollout {} of {}: {changes}", status.number, status.name)).0
+}
+
+/// Its lines are indented, to stand under a heading.
+pub fn changes(list: &ChangeList) -> impl Iterator<Item = String> + use<> {
+    change_lines(list).into_iter().map(|line| format!("  {}", Cell::from(line).0))
+}
+
+/// The change lists that wait for a person.
+pub fn waiting(status: &Status) -> Vec<String> {
+    let lists = rollout::waiting(status).into_iter();
+    lists.flat_map(|(heading, list)| [format!("{heading}:")].into_iter().chain(changes(list))).collect()
 }
 
 fn with_commit(changes: &str, commit: Option<&str>) -> String {

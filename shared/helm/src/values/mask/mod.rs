@@ -64,9 +64,7 @@ impl Mask {
     /// Takes in the values whose names say that they are secret. With `is_plain`, the other numbers are public.
     pub fn add_config(&mut self, config: &Values, is_plain: bool) {
         each_leaf(config, |name, text| {
-            let embedded = EMBEDDED.iter().flat_map(|pattern| pattern.captures_iter(&text));
-            self.secrets
-                .extend(embedded.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str().to_lowercase())));
+            self.secrets.extend(embedded_in(&text));
             if is_secret_name(name) {
                 self.secrets.push(text.trim().to_lowercase());
                 // A template may quote it in an error after it has encoded it for a Secret.
@@ -76,6 +74,24 @@ impl Mask {
                 self.public_numbers.insert(text);
             }
         });
+    }
+
+    /// Takes in the secrets that plain manifests spell out: in a flag, in a URL, or in an environment variable.
+    pub fn add_manifests(&mut self, objects: &[Value]) {
+        let mut pending: Vec<_> = objects.iter().filter(|body| body["kind"] != crate::manifest::CRD).collect();
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::Object(fields) => {
+                    let programs =
+                        fields.iter().filter(|(name, _)| ["args", "command", "env"].contains(&name.as_str()));
+                    self.add_config(&programs.map(|(name, it)| (name.clone(), it.clone())).collect(), false);
+                    pending.extend(fields.values());
+                }
+                Value::Array(items) => pending.extend(items),
+                Value::String(text) => self.secrets.extend(embedded_in(text)),
+                _ => {}
+            }
+        }
     }
 
     pub fn knows_secrets(&self) -> bool {
@@ -182,6 +198,12 @@ impl Mask {
     }
 }
 
+/// The passwords in the URLs and flags of a text, in lower case.
+fn embedded_in(text: &str) -> impl Iterator<Item = String> {
+    let found = EMBEDDED.iter().flat_map(|pattern| pattern.captures_iter(text));
+    found.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str().to_lowercase()))
+}
+
 /// Whether the name of a value or a key says that it is secret.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase().replace(['_', '-'], "");
@@ -199,7 +221,13 @@ fn each_leaf(values: &Values, mut see: impl FnMut(&str, String)) {
             Value::Object(fields) => pending.extend(fields.iter().map(|(field, value)| {
                 (fields.get("name").and_then(Value::as_str).filter(|_| field == "value").unwrap_or(field), value)
             })),
-            Value::Array(items) => pending.extend(items.iter().map(|item| (name, item))),
+            // A flag's value may be the next item of a list of arguments.
+            Value::Array(items) => pending.extend(items.iter().enumerate().map(|(index, item)| {
+                let is_flag = |text: &&str| text.starts_with('-') && !text.contains(['=', ' ']);
+                let flag = index.checked_sub(1).and_then(|before| items[before].as_str()).filter(is_flag);
+                let is_value = item.as_str().is_none_or(|text| !text.starts_with('-'));
+                (flag.filter(|flag| is_value && is_secret_name(flag)).unwrap_or(name), item)
+            })),
             Value::String(text) => see(name, text.clone()),
             Value::Number(number) => see(name, number.to_string()),
             Value::Null | Value::Bool(_) => {}

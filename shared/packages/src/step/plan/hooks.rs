@@ -6,7 +6,7 @@ use podless_helm::{
     manifest::{ObjectError, text},
     values::Mask,
 };
-use podless_release::{HookSlot, refusals};
+use podless_release::{Attempt, HookSlot, Options, refusals};
 use podless_sets::forecast::{Forecast, Need};
 
 use super::ties::api_of;
@@ -15,6 +15,7 @@ use crate::{error::Error, observe::Observer};
 pub async fn list(
     observer: &mut Observer<'_>,
     mask: &Mask,
+    (attempt, options): (&Attempt, &Options),
     hook: HookSlot,
     forecast: &mut Forecast,
 ) -> Result<(), Error> {
@@ -24,7 +25,7 @@ pub async fn list(
     forecast.hooks.push(line.clone());
 
     let (cluster, cache) = (observer.cluster, &mut observer.cache);
-    let object = cache.discovery.locate_one(cluster, hook.body, &cache.history.namespace).await?;
+    let object = cache.discovery.locate_one(cluster, hook.body.clone(), &cache.history.namespace).await?;
     let lacks = &mut forecast.ties.get_or_insert_default().hooks_lack;
     if !object.is_served() {
         lacks.push((line, Need::Kind(api_of(&object.body))));
@@ -42,6 +43,18 @@ pub async fn list(
                 && !is_custom_group(object.group()) =>
         {
             forecast.errors.push(format!("hook {line}: {}", mask.message(&error.to_string())));
+        }
+        // Its deletion policy has left the object of its last run, and Helm applies a hook over that.
+        Err(ObjectError::Cluster(error)) if error.is_already_exists() && attempt.reuses(&hook, &object, options) => {
+            let remedy = "delete that, list it in recreate, or give the hook the policy before-hook-creation";
+            let applied = object.dry_run(cluster, Write::Apply(&object.body)).await;
+            if matches!(applied, Err(ObjectError::Cluster(error)) if refusals::is_immutable(&error)) {
+                forecast.errors.push(format!("hook {line}: its last run is in the way; {remedy}"));
+            } else {
+                forecast
+                    .notes
+                    .push(format!("hook {line} does not run again, since its last run is still there; {remedy}"));
+            }
         }
         _ => {}
     }

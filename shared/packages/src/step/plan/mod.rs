@@ -6,7 +6,10 @@
 use std::path::Path;
 
 use kube::ResourceExt;
-use podless_core::{ClusterError, Condition, Failure, Key, Next, ObjectRef, Step, store::Blobs};
+use podless_core::{
+    ClusterError, Condition, Failure, Key, Next, ObjectRef, Step,
+    store::{Blobs, Table},
+};
 use podless_helm::{
     chart::Chart,
     registry::Registry,
@@ -15,15 +18,15 @@ use podless_helm::{
 };
 use podless_sets::{
     PACKAGES, ROLLOUTS,
-    forecast::{Answer, Forecast, Intent, PlanId, Question},
+    forecast::{Answer, Forecast, Intent, PlanId, Proposed, Question},
     package::{Package, Placement, SET_LABEL, namespace_for},
 };
 
-use super::set::{MAY_PASS, check_owner, render};
+use super::set::{MAY_PASS, check_owner};
 use crate::{
     error::Error,
-    observe::{Cache, Memo, Neighbours, Observer, Purpose},
-    pin::{Pin, StoredCharts, Withheld},
+    observe::{Cache, Memo, Neighbours, Observer, Proposal, Purpose},
+    pin::{Hold, Pin, StoredCharts, Withheld, render},
     resolve::resolve,
     status::Outcome,
 };
@@ -100,6 +103,12 @@ async fn forecast(
         }
         None => None,
     };
+    let proposal = question.proposed.as_deref().map(|digest| Proposal { blobs, digest, cluster: &question.cluster });
+    let pin = match (ours, &desired) {
+        (ours, None) => ours.map(|pin| Pin { hold: Hold::Removing, removal: None, ..pin }),
+        (None, Some(_)) if package.spec.adopt => as_successor(table, &package, proposal).await?,
+        (ours, Some(_)) => ours,
+    };
     let mut cache = Cache::default();
     (cache.purpose, cache.neighbours) = (Purpose::Plan, Neighbours::none());
     let observer = Observer {
@@ -107,6 +116,8 @@ async fn forecast(
         cluster,
         package: &package,
         desired: desired.as_ref(),
+        pin: pin.as_ref(),
+        proposal,
         renderer: Renderer { program: helm, step, cluster },
         registry,
         stored_charts: StoredCharts::new(table),
@@ -141,6 +152,22 @@ async fn forecast(
         forecast.errors.push("the Package is paused, so the rollout would wait for it".into());
     }
     Ok(forecast)
+}
+
+/// For an add-on that takes the release of one which has left its file: a pin that says so.
+async fn as_successor(table: &Table, package: &Package, proposal: Option<Proposal<'_>>) -> Result<Option<Pin>, Error> {
+    let Some(Proposal { blobs, digest, cluster }) = proposal else { return Ok(None) };
+    let Proposed { content, only, .. } = blobs.read(digest).await?;
+    for old in Pin::all(table, &cluster.name).await? {
+        let is_given = content.addons.get(&old.name).is_some_and(|listed| listed.clusters.matches(cluster));
+        let is_dropped = package.set() == Some(&old.set) && only.as_ref().is_none_or(|it| it.contains(&old.name));
+        let is_leaving = if is_dropped { !is_given && old.keeps() } else { old.hold == Hold::LeftOver };
+        if is_leaving && old.name != package.name_any() && old.spec(table).await?.0.release() == package.spec.release()
+        {
+            return Ok(Some(Pin { predecessor: Some(old.name.clone()), hold: Hold::Wanted, ..old }));
+        }
+    }
+    Ok(None)
 }
 
 /// A dependency that is not installed yet.

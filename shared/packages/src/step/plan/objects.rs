@@ -6,7 +6,7 @@ use podless_core::{
 };
 use podless_helm::{
     kinds::is_custom_group,
-    manifest::{CRD, ObjectError},
+    manifest::{CRD, ObjectError, items},
     object::{Object, all},
 };
 use podless_release::{Action, Keep, ObjectOperation, Refusal, Write, holds_data, refusals};
@@ -44,7 +44,7 @@ impl Differ<'_> {
             .iter_mut()
             .filter_map(|it| if let ObjectOperation::Write(write) = it { Some(write) } else { None });
         all(writes.map(|write| self.try_write(write)).collect()).await?;
-        let mut shown = Vec::new();
+        let (mut shown, mut patched) = (Vec::new(), Vec::new());
         for operation in operations {
             match operation {
                 ObjectOperation::Write(write) => {
@@ -53,20 +53,21 @@ impl Differ<'_> {
                     let withdrawn = write.live.iter().flat_map(ties::served_by).filter(|api| !served.contains(api));
                     forecast.ties.get_or_insert_default().withdraws.extend(withdrawn);
                     forecast.notes.extend(self.orphans(&write));
+                    forecast.hazards.extend(self.scaled_away(&write));
                     forecast.objects.extend(self.written(*write));
                 }
                 ObjectOperation::Keep(keep) => {
-                    let Keep { object, live, why, mark } = *keep;
-                    forecast.kept.push(list(&[self.secrecy.mask.obstacle(&object.reference, why)]));
+                    forecast.kept.push(list(&[keep.obstacle(&self.secrecy.mask)]));
+                    let Keep { object, live, mark, .. } = *keep;
                     forecast.objects.extend(mark.map(|(_, patch)| self.patched(&object, &live, &patch)));
                 }
                 ObjectOperation::Delete(object, live) => {
                     let change = self.change(Operation::Delete, &object);
-                    forecast
-                        .notes
-                        .extend(holds_data(&live).then(|| format!("deleting {} destroys its data", change.object)));
+                    let destroys = holds_data(&live) && !patched.contains(&object.reference);
+                    forecast.notes.extend(destroys.then(|| format!("deleting {} destroys its data", change.object)));
                     forecast.objects.push(change);
                 }
+                ObjectOperation::Patch(object, _) => patched.push(object.reference),
                 ObjectOperation::AwaitCrds { .. } | ObjectOperation::Deleting(_) | ObjectOperation::AwaitDeletion => {}
             }
         }
@@ -157,13 +158,29 @@ impl Differ<'_> {
         Some(change)
     }
 
-    /// A `StatefulSet` that is recreated leaves its pods to its replacement, which may not select them.
+    /// A `StatefulSet` that is recreated leaves its pods to its replacement, which may not be able to use them.
     fn orphans(&self, Write { action, object, live, .. }: &Write) -> Option<String> {
-        let is_lost = live.as_ref()?["spec"]["selector"] != object.body["spec"]["selector"];
-        (*action == Action::Recreate && object.reference.kind == "StatefulSet" && is_lost).then(|| {
-            let name = self.change(Operation::Change, object).object;
-            format!("{name} gets a new selector, so its old pods will block the new ones until you delete them")
-        })
+        let (old, new) = (&live.as_ref()?["spec"], &object.body["spec"]);
+        let claims = |spec: &Value| {
+            Vec::from_iter(items(&spec["volumeClaimTemplates"]).map(|it| it["metadata"]["name"].clone()))
+        };
+        let what = match () {
+            () if *action != Action::Recreate || object.reference.kind != "StatefulSet" => return None,
+            () if old["selector"] != new["selector"] => "a new selector",
+            () if claims(old) != claims(new) => "other claims",
+            () => return None,
+        };
+        let name = self.change(Operation::Change, object).object;
+        Some(format!("{name} gets {what}, so its old pods will block the new ones until you delete them"))
+    }
+
+    /// Kubernetes deletes the claims of the pods that a `StatefulSet` loses, if its policy says so.
+    fn scaled_away(&self, Write { object, live, .. }: &Write) -> Option<String> {
+        let spec = &object.body["spec"];
+        let (old, new) = (live.as_ref()?["spec"]["replicas"].as_i64()?, spec["replicas"].as_i64()?);
+        let deletes = spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" && new < old;
+        let name = self.change(Operation::Change, object).object;
+        deletes.then(|| format!("scales {name} from {old} to {new}, which deletes the claims of the pods that go"))
     }
 
     /// For an object that is kept, and so gets a mark.

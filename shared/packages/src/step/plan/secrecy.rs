@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_helm::{
-    manifest::{CRD, identity},
+    manifest::{CRD, identity, items, set_owner},
     records::{Content, Revision},
     render::{Lookups, View},
     values::{Mask, Values, is_secret_name},
@@ -52,6 +52,8 @@ struct Proof {
     public: BTreeSet<String>,
     /// The objects and paths that came out differently. They are hidden even if the chart has the same words.
     secret: BTreeSet<([String; 2], String)>,
+    /// The names of fields that came out with other secrets too.
+    keys: BTreeSet<String>,
     /// It knows the old secrets too, and lets through only words that the chart or the plain values have.
     words: Mask,
     /// Secrets came only from `lookup`, before and now. So a field that does not depend on one did not before.
@@ -80,11 +82,15 @@ impl Secrecy {
                 secrecy.generated.entry(name_of(body)).or_default().extend((!is_same).then(|| path.into()));
             });
         }
-        let mut old_values = Vec::new();
+        let (mut old_values, mut old_manifests) = (Vec::new(), Vec::new());
         for revision in observer.cache.history.recent() {
-            old_values.push(revision.content(observer.cluster).await?.config.clone());
+            let content = revision.content(observer.cluster).await?;
+            old_values.push(content.config.clone());
+            old_manifests
+                .extend(content.objects().unwrap_or_default().iter().filter(|_| chart.plain().is_some()).cloned());
         }
-        let words = observer.strict_mask(&old_values);
+        let mut words = observer.strict_mask(&old_values);
+        words.add_manifests(&old_manifests);
         if !words.knows_secrets()
             && !observer.has_secrets()
             && !observer.had_secrets()
@@ -105,6 +111,11 @@ impl Secrecy {
         let is_lookup_only =
             is_settled && chart.looks_up_secrets() && !words.knows_secrets() && !observer.took_secrets();
         let proof = secrecy.proof.insert(Proof { words, is_lookup_only, ..Proof::default() });
+        other.iter().for_each(|body| add_keys(body, &mut proof.keys));
+        // podless adds these itself.
+        let mut marks = json!({});
+        set_owner(&mut marks, ("", ""));
+        add_keys(&marks, &mut proof.keys);
         each_leaf_of(&objects, &other, |body, path, value, is_same| {
             // Labels name the chart's version, and the old one is no secret either.
             let (new, version) = (text_of(value), &desired.source.version);
@@ -118,7 +129,9 @@ impl Secrecy {
     pub fn hide_new(&self, mut body: Value) -> Value {
         let name = name_of(&body);
         outline_secret(&mut body, &name);
+        let keys = self.secret_keys([&body]);
         self.hide_in(&mut body, None, &name, &BTreeSet::new());
+        hide_keys(&mut body, &keys);
         body
     }
 
@@ -138,6 +151,20 @@ impl Secrecy {
         });
         self.hide_in(after, Some(before), &name, &foreign);
         self.hide_old(before, after, ("", ""), &name, &foreign);
+        let keys = self.secret_keys(earlier.iter().chain([sent]));
+        hide_keys(before, &keys);
+        hide_keys(after, &keys);
+    }
+
+    /// The names of fields that a chart may have made of a secret.
+    fn secret_keys<'a>(&self, bodies: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+        let mut keys = BTreeSet::new();
+        bodies.into_iter().for_each(|body| add_keys(body, &mut keys));
+        let is_secret = |key: &String| match &self.proof {
+            Some(proof) => !proof.keys.contains(key) && proof.words.message(key) != *key,
+            None => self.mask.name(key) != *key,
+        };
+        keys.into_iter().filter(is_secret).collect()
     }
 
     /// For new values. One that is hidden and differs from the one in `before` says so.
@@ -213,6 +240,25 @@ impl Secrecy {
             || DEFAULTS.contains(&&*text)
             || proof.public.contains(&text)
             || proof.words.message(&text) == text
+    }
+}
+
+fn add_keys(value: &Value, keys: &mut BTreeSet<String>) {
+    keys.extend(value.as_object().into_iter().flat_map(|fields| fields.keys().cloned()));
+    let inner = value.as_object().into_iter().flat_map(|fields| fields.values()).chain(items(value));
+    inner.for_each(|inner| add_keys(inner, keys));
+}
+
+/// Each of these names gets a number, so that a diff still tells them apart.
+fn hide_keys(value: &mut Value, keys: &[String]) {
+    match value {
+        Value::Object(fields) if !keys.is_empty() => {
+            let hidden = |key: String| keys.binary_search(&key).map_or(key, |index| format!("(hidden {})", index + 1));
+            *fields = std::mem::take(fields).into_iter().map(|(key, field)| (hidden(key), field)).collect();
+            fields.values_mut().for_each(|field| hide_keys(field, keys));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_keys(item, keys)),
+        _ => {}
     }
 }
 

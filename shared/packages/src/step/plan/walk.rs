@@ -55,7 +55,11 @@ impl Walk<'_> {
                     self.forecast.action = Intent::Uninstall;
                     return self.list_objects(Secrecy::of(&self.observer), operations).await.map(|()| None);
                 }
-                Action::Confirm | Action::RepairDrift(_) => return Ok(None),
+                Action::DeleteDropped(operations) => {
+                    self.forecast.action = Intent::Configure;
+                    return self.list_objects(Secrecy::of(&self.observer), operations).await.map(|()| None);
+                }
+                Action::Confirm | Action::RepairDrift(_) | Action::Relabel(_) | Action::LetGo => return Ok(None),
             }
         }
     }
@@ -137,7 +141,7 @@ impl Walk<'_> {
             );
         }
         for hook in hooks {
-            hooks::list(&mut self.observer, &mask, hook, &mut self.forecast).await?;
+            hooks::list(&mut self.observer, &mask, (&plan.attempt, &options), hook, &mut self.forecast).await?;
         }
         let secrecy = match verb {
             Verb::Test | Verb::Uninstall => Secrecy::of(&self.observer),

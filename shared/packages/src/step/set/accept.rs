@@ -2,32 +2,43 @@
 
 use std::collections::BTreeMap;
 
-use podless_core::store::{Blobs, Stored};
+use podless_core::store::Stored;
 use podless_sets::{
-    Addon, Content, Profile, Rendered, Specs, Task, folder,
+    Content, Order, Removal, Specs, folder,
     package::{Package, PackageSpec},
 };
 
-use super::Run;
+use super::{Run, stamp::Standing};
 use crate::{
     error::{Error, SetError},
-    pin::{Hold, Pin, Withheld},
+    pin::{Hold, Pin, Withheld, render},
 };
 
 impl Run<'_> {
     /// `others` are the other sets' pins, and `uid` is the cluster's.
-    pub(super) async fn accept(&mut self, mut others: Vec<Pin>, uid: Option<String>) -> Result<(), Error> {
+    pub(super) async fn accept(
+        &mut self,
+        order: &Order,
+        mut others: Vec<Pin>,
+        uid: Option<String>,
+    ) -> Result<(), Error> {
         // Pins with another UID were for the cluster that had this name before.
         others.retain(|pin| pin.uid == uid);
-        for (_, pin) in self.pins.extract_if(.., |_, pin| pin.uid != uid).collect::<Vec<_>>() {
+        // After a restore, a pin that the cluster's Package does not match is from before a later rollout.
+        let is_stale = |name: &String, pin: &mut Pin| {
+            let is_matched = self.packages.get(name).is_some_and(|package| pin.allows(&package.spec));
+            pin.uid != uid || self.stamps.standing == Standing::CatchingUp && !is_matched
+        };
+        for (_, pin) in self.pins.extract_if(.., is_stale).collect::<Vec<_>>() {
             self.table.delete::<Pin>(&pin.address()).await?;
         }
         if std::mem::replace(&mut self.memo.uid, uid) != self.memo.uid {
             self.memo.specs.clear();
         }
-        self.memo.refusal = match self.wanted(&others).await {
-            Ok((wanted, specs)) => {
-                self.pin(wanted).await?;
+        self.memo.refusal = match self.wanted(order, &others).await {
+            Ok((mut wanted, specs)) => {
+                let renamed = self.renamed(order, &mut wanted, &others).await?;
+                self.pin(order, wanted, renamed).await?;
                 self.memo.specs = specs.digest();
                 None
             }
@@ -38,22 +49,28 @@ impl Run<'_> {
             Err(error) => return Err(error),
         };
         self.memo.accepted.clone_from(&self.assignment.id);
+        self.memo.only.clone_from(&order.terms.only);
         Ok(())
     }
 
-    async fn wanted(&mut self, others: &[Pin]) -> Result<(BTreeMap<String, Pin>, Specs), Error> {
-        let (mut wanted, mut specs) = (BTreeMap::new(), Specs::default());
-        let Task::Update { content, cluster, .. } = self.assignment.task.clone() else { return Ok((wanted, specs)) };
-        let blobs = self.table.blobs(&folder(self.set));
-        let content: Content = blobs.read(&content).await?;
-        for (name, listed) in content.addons.into_iter().filter(|(_, listed)| listed.clusters.matches(&cluster)) {
-            let rendered = render(&blobs, &listed.digest, &cluster).await?;
+    /// The pins that the order gives, and the specs of all add-ons that are then wanted.
+    async fn wanted(&mut self, order: &Order, others: &[Pin]) -> Result<(BTreeMap<String, Pin>, Specs), Error> {
+        let (mut wanted, mut specs, blobs) = (BTreeMap::new(), Specs::default(), self.table.blobs(&folder(self.set)));
+        for pin in self.pins.values().filter(|pin| pin.hold == Hold::Wanted && !order.terms.covers(&pin.name)) {
+            specs.add(&pin.name, Some(&render(&blobs, &pin.addon, &pin.cluster).await?));
+        }
+        let lineup = order.lineup(&blobs.read::<Content>(&order.content).await?);
+        for given in lineup.all().filter(|given| order.terms.covers(given.name)) {
+            let (name, rendered) = (given.name.to_owned(), render(&blobs, given.digest, given.cluster).await?);
             specs.add(&name, Some(&rendered));
             let withheld = Withheld::of(&rendered, self.pins.get(&name), self.assignment.rollout);
             let spec = Withheld::spec(&rendered, withheld.as_ref());
             self.find(&name).await?;
             let theirs = others.iter().find(|pin| pin.name == name);
-            check_owner(&name, &spec, self.pins.get(&name), theirs, self.packages.get(&name))?;
+            let is_lost =
+                |live: &&Package| self.stamps.standing == Standing::CatchingUp && live.set() == Some(self.set);
+            let live = self.packages.get(&name).filter(|live| !is_lost(live));
+            check_owner(&name, &spec, self.pins.get(&name), theirs, live)?;
             let (digest, before) = (Pin::digest(&spec), self.pins.get(&name));
             let pin = Pin {
                 name: name.clone(),
@@ -64,10 +81,12 @@ impl Run<'_> {
                     .filter(|pin| pin.spec == digest && pin.hold == Hold::Wanted)
                     .map_or(self.assignment.rollout, |pin| pin.since),
                 spec: digest,
-                addon: listed.digest,
-                cluster: cluster.clone(),
+                addon: given.digest.into(),
+                cluster: given.cluster.clone(),
                 uid: self.memo.uid.clone(),
                 withheld,
+                removal: None,
+                predecessor: before.and_then(|pin| pin.predecessor.clone()),
             };
             self.specs.insert(name.clone(), spec);
             wanted.insert(name, pin);
@@ -75,10 +94,40 @@ impl Run<'_> {
         Ok((wanted, specs))
     }
 
-    async fn pin(&mut self, mut wanted: BTreeMap<String, Pin>) -> Result<(), Error> {
-        for pin in self.pins.values().filter(|pin| pin.hold == Hold::Wanted) {
+    /// Finds the add-ons that have left the file and whose releases others take, and returns their new pins.
+    async fn renamed(
+        &self,
+        order: &Order,
+        wanted: &mut BTreeMap<String, Pin>,
+        others: &[Pin],
+    ) -> Result<Vec<Pin>, Error> {
+        let takers: Vec<_> = self.specs.iter().filter(|(_, spec)| spec.adopt || order.terms.is_undo).collect();
+        let own = self.pins.values().filter(|pin| pin.hold != Hold::Released && order.terms.covers(&pin.name));
+        let mut leaving: Vec<_> = own.chain(others.iter().filter(|pin| pin.hold == Hold::LeftOver)).collect();
+        leaving.retain(|pin| !wanted.contains_key(&pin.name) && !takers.is_empty());
+        let mut renamed = Vec::new();
+        for old in leaving {
+            let spec = old.spec(self.table).await?.0;
+            let taker =
+                takers.iter().find(|(_, new)| new.release() == spec.release() && (new.adopt || old.set == self.set));
+            if let Some(new) = taker.and_then(|(name, _)| wanted.get_mut(*name)) {
+                new.predecessor = Some(old.name.clone());
+                renamed.push(Pin {
+                    set: self.set.into(),
+                    hold: Hold::Removing,
+                    removal: Some(Removal::Rename),
+                    ..old.clone()
+                });
+            }
+        }
+        Ok(renamed)
+    }
+
+    async fn pin(&mut self, order: &Order, mut wanted: BTreeMap<String, Pin>, renamed: Vec<Pin>) -> Result<(), Error> {
+        for pin in self.pins.values().filter(|pin| pin.hold == Hold::Wanted && order.terms.covers(&pin.name)) {
             wanted.entry(pin.name.clone()).or_insert_with(|| Pin { hold: Hold::LeftOver, ..pin.clone() });
         }
+        wanted.extend(renamed.into_iter().map(|pin| (pin.name.clone(), pin)));
         for (name, pin) in wanted {
             if self.pins.get(&name) != Some(&pin) {
                 self.table.put(&pin).await?;
@@ -88,11 +137,22 @@ impl Run<'_> {
                 |package: &Package| pin.allows(&package.spec) && package.status.is_some() && !package.is_ready();
             // A prune that is called off would otherwise wait for the backoff of its failed uninstall.
             if pin.hold == Hold::Wanted && self.packages.get(&name).is_some_and(|it| is_stuck(it) || it.is_deleted()) {
-                self.step.ports().wake(&self.key(&name)).await?;
-                self.memo.retried.push(name.clone());
+                self.retry(&name).await?;
             }
             self.pins.insert(name, pin);
         }
+        // A removal that has failed is tried again too.
+        let removing = self.pins.values().filter(|pin| pin.hold == Hold::Removing && order.terms.covers(&pin.name));
+        let failed = removing.filter(|pin| self.packages.get(&pin.name).is_some_and(Package::is_deleted));
+        for name in failed.map(|pin| pin.name.clone()).collect::<Vec<_>>() {
+            self.retry(&name).await?;
+        }
+        Ok(())
+    }
+
+    async fn retry(&mut self, name: &str) -> Result<(), Error> {
+        self.step.ports().wake(&self.key(name)).await?;
+        self.memo.retried.push(name.into());
         Ok(())
     }
 
@@ -104,12 +164,6 @@ impl Run<'_> {
         }
         Ok(())
     }
-}
-
-/// Reads an add-on from its blob, and renders it for the cluster.
-pub async fn render(blobs: &Blobs, addon: &str, cluster: &Profile) -> Result<Rendered, Error> {
-    let addon: Addon = blobs.read(addon).await?;
-    Ok(addon.render(cluster).map_err(|source| SetError::Render { addon: addon.name.clone(), source })?)
 }
 
 /// `ours` is this set's pin for the name, and `theirs` another set's.

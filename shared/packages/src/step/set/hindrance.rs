@@ -9,6 +9,8 @@ pub enum Hindrance {
     /// Only a Package that has its finalizer uninstalls anything when it is pruned.
     #[error("it is being made again first")]
     Remaking,
+    #[error("{0} has not let go of its release yet")]
+    Renaming(String),
     #[error("it needs {dependency}, and {hindrance}")]
     Behind { dependency: String, hindrance: Box<Self> },
     #[error("the CRD of Packages is not served yet")]

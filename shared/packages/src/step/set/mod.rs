@@ -1,14 +1,17 @@
 //! One step for one set on one cluster: take its assignment, keep its Packages as they are pinned, and answer.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use kube::ResourceExt;
 use podless_core::{
-    Cluster, ClusterError, Condition, Failure, Key, Next, ObjectRef, Obstacle, Owner, Step,
+    Cluster, ClusterError, Condition, Failure, Key, Message, Next, ObjectRef, Obstacle, Owner, Step,
     store::{Letter, Table},
 };
 use podless_sets::{
-    Assignment, Held, Interned, PACKAGES, Receipt, Task, Verdict,
+    Assignment, Given, Held, Lineup, PACKAGES, Receipt, Task, Verdict,
     package::{Package, PackageSpec, SET_LABEL, namespace_for},
     set_key,
 };
@@ -16,18 +19,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Error,
-    observe::soak,
+    observe::{have_applied, soak},
     pin::{Hold, Pin},
-    status::list,
+    status::{list, list_all},
 };
 
 mod accept;
 mod hindrance;
 mod judge;
 mod prepare;
+mod remove;
+mod stamp;
 mod write;
 
-pub(super) use accept::{check_owner, render};
+pub(super) use accept::check_owner;
 use hindrance::Hindrance;
 pub(super) use judge::MAY_PASS;
 use judge::{Standing, judge};
@@ -57,6 +62,12 @@ pub struct Memo {
     kept: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     kept_in: Option<u64>,
+    /// The add-ons of the last update, if that was a hot fix. No other add-on counts for its verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    only: Option<BTreeSet<String>>,
+    /// Whether the set's key has been told that the cluster is ahead of the table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    said_ahead: bool,
     /// The last answer: the assignment's id, the verdict and the detail.
     said: Option<(String, Verdict, String)>,
 }
@@ -74,6 +85,7 @@ struct Run<'a> {
     packages: BTreeMap<String, Package>,
     /// The specs that have been rendered in this step.
     specs: BTreeMap<String, PackageSpec>,
+    stamps: stamp::Stamps,
 }
 
 /// How the set stands on the cluster.
@@ -109,6 +121,7 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
         pins: own.into_iter().map(|pin| (pin.name.clone(), pin)).collect(),
         packages: BTreeMap::new(),
         specs: BTreeMap::new(),
+        stamps: stamp::Stamps::default(),
     };
     let found = run.converge(others).await;
     step.set_memo(&run.memo)?;
@@ -150,8 +163,13 @@ impl Run<'_> {
         };
         self.packages = listed.into_iter().map(|package| (package.name_any(), package)).collect();
         let uid = self.cluster.uid().await?;
-        if self.assignment.id != self.memo.accepted && matches!(self.assignment.task, Task::Update { .. }) {
-            self.accept(others, uid).await?;
+        self.read_stamps().await?;
+        if self.stamps.standing == stamp::Standing::Ahead {
+            return Ok(Finding::new(Verdict::Failed, stamp::AHEAD.into()));
+        }
+        let order = if let Task::Update(order) = &self.assignment.task { Some(order.clone()) } else { None };
+        if let Some(order) = order.as_ref().filter(|_| self.assignment.id != self.memo.accepted) {
+            self.accept(order, others, uid).await?;
         } else if self.pins.values().any(|pin| pin.hold != Hold::Released && pin.uid != uid) {
             return Ok(Finding::new(
                 Verdict::Failed,
@@ -159,7 +177,12 @@ impl Run<'_> {
             ));
         }
         self.pins.retain(|_, pin| pin.hold != Hold::Released);
+        if self.stamps.standing == stamp::Standing::CatchingUp {
+            self.stamp().await?;
+        }
+        self.retire_renamed().await?;
         let blocked = self.write_packages().await?;
+        let dropping = self.wake_dropping().await?;
         let mut finding = self.sum_up(&blocked, Hold::Wanted);
         if let Some(refusal) = &self.memo.refusal {
             return Ok(Finding { verdict: Verdict::Failed, detail: refusal.clone(), ..finding });
@@ -167,14 +190,35 @@ impl Run<'_> {
         if finding.verdict == Verdict::Done && self.is_open() {
             self.check_health(&mut finding).await?;
         }
+        if let Some(name) = dropping.first().filter(|_| finding.verdict == Verdict::Done) {
+            let detail = format!("{name}: deleting the objects that it has dropped");
+            finding = Finding { next: Next::After(SOON * 5), ..Finding::new(Verdict::Updating, detail) };
+        }
         // What is left over goes last, so that an update which fails has removed nothing.
-        let prunes = self.is_open() && matches!(self.assignment.task, Task::Update { prune: true, .. });
-        if finding.verdict == Verdict::Done && (prunes || self.pins.values().any(|pin| pin.hold == Hold::Removing)) {
-            let blocked = self.prune(prunes).await?;
+        if finding.verdict == Verdict::Done && self.pins.values().any(|pin| pin.hold != Hold::Wanted) {
+            let blocked = self.remove(order.as_ref().filter(|_| self.is_open())).await?;
             finding = Finding { next: finding.next, ..self.sum_up(&blocked, Hold::Removing) };
             finding.next = if blocked.is_empty() { finding.next } else { Next::After(SOON) };
         }
         Ok(finding)
+    }
+
+    /// Once all add-ons have applied, wakes those that have dropped objects, and returns their names.
+    async fn wake_dropping(&self) -> Result<Vec<String>, Error> {
+        let has_dropped = |pin: &&Pin| pin.keeps() && self.packages.get(&pin.name).is_some_and(Package::has_dropped);
+        let mut dropping: Vec<_> = self.pins.values().filter(has_dropped).map(|pin| pin.name.clone()).collect();
+        if dropping.is_empty() || !have_applied(self.pins.values(), &self.packages) {
+            return Ok(Vec::new());
+        }
+        let pokes: Vec<_> = dropping.iter().map(|name| Message::Poke { key: self.key(name) }).collect();
+        self.step.ports().waker.publish(&pokes).await.map_err(podless_core::Error::from)?;
+        dropping.retain(|name| self.counts(name));
+        Ok(dropping)
+    }
+
+    /// Whether the verdict is about this add-on.
+    fn counts(&self, addon: &str) -> bool {
+        self.memo.only.as_ref().is_none_or(|only| only.contains(addon))
     }
 
     /// Sums up the Packages whose pins have this hold. `blocked` says why some could not be written.
@@ -182,7 +226,8 @@ impl Run<'_> {
         let pins = self
             .pins
             .values()
-            .filter(|pin| pin.hold == hold || blocked.contains_key(&pin.name) && hold == Hold::Removing);
+            .filter(|pin| pin.hold == hold || blocked.contains_key(&pin.name) && hold == Hold::Removing)
+            .filter(|pin| self.counts(&pin.name));
         let standings = pins.map(|pin| match blocked.get(&pin.name) {
             Some(why) => (pin, Standing::Waiting(why.to_string())),
             None => (pin, judge(pin, self.packages.get(&pin.name), self.memo.retried.contains(&pin.name))),
@@ -224,7 +269,8 @@ impl Run<'_> {
         let is_unproven = |pin: &&Pin| {
             pin.hold == Hold::Wanted && (pin.since > self.assignment.proven || self.memo.unhealthy.contains(&pin.name))
         };
-        let (unproven, mut unhealthy) = (self.pins.values().filter(is_unproven), Vec::new());
+        let unproven = self.pins.values().filter(is_unproven).filter(|pin| self.counts(&pin.name));
+        let mut unhealthy: Vec<_> = self.memo.unhealthy.iter().filter(|name| !self.counts(name)).cloned().collect();
         for package in unproven.filter_map(|pin| self.packages.get(&pin.name)).filter(|package| package.spec.wait) {
             let obstacles = soak::unhealthy_objects(self.cluster, package).await?;
             if !obstacles.is_empty() {
@@ -247,19 +293,13 @@ impl Run<'_> {
 
     async fn answer(&mut self, mut finding: Finding) -> Result<(), podless_core::Error> {
         let said = Some((self.assignment.id.clone(), finding.verdict, finding.detail.clone()));
-        if self.is_open() && said != self.memo.said {
+        let is_ahead = self.stamps.standing == stamp::Standing::Ahead;
+        if self.is_open() && said != self.memo.said || is_ahead && !self.memo.said_ahead {
             let letters = if finding.verdict == Verdict::Updating { Vec::new() } else { self.read_kept().await? };
-            let pins = || self.pins.values().filter(|pin| pin.hold != Hold::Released);
-            let held = Held {
-                uid: self.memo.uid.clone(),
-                specs: self.memo.specs.clone(),
-                addons: Interned::new(pins().map(|pin| (pin.name.clone(), pin.addon.clone())).collect()),
-                left_over: pins().filter(|pin| pin.hold != Hold::Wanted).map(|pin| pin.name.clone()).collect(),
-                kept: self.memo.kept.clone(),
-            };
+            let held = self.held();
             let (answers, verdict, detail) = (self.assignment.id.clone(), finding.verdict, finding.detail.clone());
             self.step.send(set_key(self.set), Receipt { answers, verdict, detail, held }).await?;
-            self.memo.said = said;
+            (self.memo.said, self.memo.said_ahead) = (said, is_ahead);
             self.step.set_memo(&self.memo)?;
             for letter in letters {
                 self.table.discard(&letter).await?;
@@ -279,6 +319,26 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn held(&self) -> Held {
+        let pins = || self.pins.values().filter(|pin| pin.hold != Hold::Released);
+        let cluster = pins().max_by_key(|pin| (pin.hold == Hold::Wanted, pin.since)).map(|pin| pin.cluster.clone());
+        let given = pins().map(|pin| Given { name: &pin.name, digest: &pin.addon, cluster: &pin.cluster });
+        let Lineup { addons, profiles, .. } = Lineup::new(&cluster.clone().unwrap_or_default(), given);
+        let named = |is: &dyn Fn(&Pin) -> bool| pins().filter(|pin| is(pin)).map(|pin| pin.name.clone()).collect();
+        Held {
+            uid: self.memo.uid.clone(),
+            specs: self.memo.specs.clone(),
+            addons,
+            left_over: named(&|pin| pin.hold != Hold::Wanted),
+            cluster,
+            profiles,
+            not_installed: named(&|pin| !self.packages.get(&pin.name).is_some_and(Package::has_installed)),
+            not_applied: named(&|pin| !have_applied([pin], &self.packages)),
+            ahead: self.stamps.on_cluster.filter(|_| self.stamps.standing == stamp::Standing::Ahead),
+            kept: self.memo.kept.clone(),
+        }
+    }
+
     /// Notes in the memo what the Packages say that they have kept, and returns their letters.
     async fn read_kept(&mut self) -> Result<Vec<Letter<Vec<Obstacle>>>, podless_core::Error> {
         let (rollout, memo) = (self.assignment.rollout, &mut self.memo);
@@ -286,7 +346,7 @@ impl Run<'_> {
             memo.kept.clear();
         }
         let letters = self.table.letters::<Vec<Obstacle>>(PACKAGES, &self.step.key).await?;
-        memo.kept.extend(letters.iter().map(|letter| (letter.from.object.name.clone(), list(&letter.body))));
+        memo.kept.extend(letters.iter().map(|letter| (letter.from.object.name.clone(), list_all(&letter.body))));
         memo.kept_in = (!memo.kept.is_empty()).then_some(rollout);
         Ok(letters)
     }

@@ -1,19 +1,13 @@
-//! Writes the Packages that are missing or differ from their pins, and deletes those that are pruned.
+//! Writes the Packages that are missing or differ from their pins.
 
 use std::collections::BTreeMap;
 
-use kube::{ResourceExt, api::DeleteParams};
-use podless_core::{Message, store::Stored, util::graph};
-use podless_sets::{
-    folder,
-    package::{Package, PackageSpec, SET_LABEL},
-};
+use kube::ResourceExt;
+use podless_core::{Message, util::graph};
+use podless_sets::package::{Package, PackageSpec, SET_LABEL};
 
-use super::{Run, accept::render, hindrance::Hindrance, prepare};
-use crate::{
-    error::Error,
-    pin::{Hold, Pin, Withheld},
-};
+use super::{Run, hindrance::Hindrance, prepare};
+use crate::error::Error;
 
 /// Why each of some Packages could not be written, by name.
 pub type Blocked = BTreeMap<String, Hindrance>;
@@ -27,12 +21,7 @@ impl Run<'_> {
                 continue;
             }
             self.find(&pin.name).await?;
-            let spec = if let Some(spec) = self.specs.remove(&pin.name) {
-                spec
-            } else {
-                let rendered = render(&self.table.blobs(&folder(self.set)), &pin.addon, &pin.cluster).await?;
-                Withheld::spec(&rendered, pin.withheld.as_ref())
-            };
+            let spec = if let Some(spec) = self.specs.remove(&pin.name) { spec } else { pin.spec(self.table).await?.0 };
             due.insert(pin.name, spec);
         }
         if due.is_empty() {
@@ -41,6 +30,7 @@ impl Run<'_> {
         if let Some(why) = prepare::prepare(self.cluster, &self.namespace).await? {
             return Ok(due.into_keys().map(|name| (name, why.clone())).collect());
         }
+        self.stamp().await?;
         let (mut blocked, is_first) = (Blocked::new(), self.packages.is_empty());
         for (name, spec) in in_order(&due) {
             let behind = spec.depends_on.iter().find_map(|needed| Some((&needed.name, blocked.get(&needed.name)?)));
@@ -49,6 +39,7 @@ impl Run<'_> {
                     Some(Hindrance::Behind { dependency: needed.clone(), hindrance: why.clone().into() })
                 }
                 None if self.is_paused(name).await? => Some(Hindrance::Paused),
+                None if let Some(old) = self.awaited_predecessor(name) => Some(Hindrance::Renaming(old)),
                 None => self.write(name, spec.clone()).await?,
             };
             blocked.extend(why.map(|why| (name.clone(), why)));
@@ -84,42 +75,13 @@ impl Run<'_> {
         Ok(None)
     }
 
-    /// Dependants go first. Without `more`, it only finishes the removals that have begun.
-    pub(super) async fn prune(&mut self, more: bool) -> Result<Blocked, Error> {
-        let (mut due, mut blocked) = (BTreeMap::new(), Blocked::new());
-        let is_due = |pin: &&Pin| pin.hold == Hold::Removing || more && pin.hold == Hold::LeftOver;
-        for pin in self.pins.values().filter(is_due).cloned().collect::<Vec<_>>() {
-            self.find(&pin.name).await?;
-            match self.packages.get(&pin.name) {
-                None if pin.hold == Hold::Removing => {
-                    self.table.delete::<Pin>(&pin.address()).await?;
-                    self.pins.remove(&pin.name);
-                }
-                Some(package) if package.is_deleted() && pin.hold == Hold::Removing => {}
-                _ if self.is_paused(&pin.name).await? => drop(blocked.insert(pin.name, Hindrance::Paused)),
-                // Only a Package that has its finalizer uninstalls anything.
-                Some(package) if package.has_finalizer() && !package.is_deleted() => {
-                    due.insert(pin.name, package.spec.clone());
-                }
-                _ => drop(blocked.insert(pin.name, Hindrance::Remaking)),
-            }
-        }
-        for (name, _) in in_order(&due).into_iter().rev().filter(|_| blocked.is_empty()) {
-            let Some((pin, package)) = self.pins.get_mut(name).zip(self.packages.get(name)) else { continue };
-            pin.hold = Hold::Removing;
-            self.table.put(pin).await?;
-            self.cluster.delete(package, DeleteParams::default()).await?;
-        }
-        Ok(blocked)
-    }
-
-    async fn is_paused(&self, name: &str) -> Result<bool, Error> {
+    pub(super) async fn is_paused(&self, name: &str) -> Result<bool, Error> {
         Ok(self.table.record(&self.key(name)).await?.is_some_and(|record| record.paused))
     }
 }
 
 /// Each after those that it depends on. A cycle was refused with the file.
-fn in_order(specs: &BTreeMap<String, PackageSpec>) -> Vec<(&String, &PackageSpec)> {
+pub(super) fn in_order(specs: &BTreeMap<String, PackageSpec>) -> Vec<(&String, &PackageSpec)> {
     let needs = |name: &&String| specs.get(*name).iter().flat_map(|spec| &spec.depends_on).map(|it| &it.name).collect();
     let names = graph::sort(specs.keys(), needs).unwrap_or_else(|_| specs.keys().collect());
     names.into_iter().filter_map(|name| specs.get_key_value(name)).collect()

@@ -1,6 +1,6 @@
 //! A plan for a pull request's comment.
 
-use podless_fleet::words::count;
+use podless_fleet::{view::rollout::change_lines, words::count};
 use podless_rollouts::admin::Plan;
 
 use super::text::{WAVE_COLUMNS, body, closing, hazards, heading, shown, wave_row};
@@ -16,6 +16,11 @@ pub fn render(plan: &Plan) -> String {
     let row = |cells: [String; 4]| format!("| {} |", cells.map(|cell| escaped(&cell)).join(" | "));
     let mut lines = vec![format!("### Plan for {}\n", escaped(&plan.name))];
     lines.extend(hazards(plan).map(|hazard| format!("**{}**\n", escaped(&hazard))));
+    let item = |line: &String| match line.strip_prefix("  ") {
+        Some(change) => format!("  - {}", escaped(change)),
+        None => format!("- {}", escaped(line)),
+    };
+    lines.extend(change_lines(&plan.change_list).iter().map(item).chain([String::new()]));
     lines.extend([row(WAVE_COLUMNS.map(Into::into)), "|---|---|---|---|".into()]);
     lines.extend(plan.waves.iter().map(wave_row).map(row));
     lines.extend(closing(plan).iter().rev().map(|line| format!("\n{}", escaped(line))));
@@ -86,8 +91,9 @@ mod tests {
                 };
                 Group { name: format!("<b>{number}"), clusters: vec!["dev".into()], forecast }
             };
-            let text =
-                render(&Plan { name: "platform".into(), waves: Vec::new(), addons: (0..groups).map(group).collect() });
+            let (addons, change_list) =
+                ((0..groups).map(group).collect(), podless_rollouts::changes::ChangeList::default());
+            let text = render(&Plan { name: "platform".into(), waves: Vec::new(), addons, change_list });
             assert!(
                 text.len() <= LIMIT && text.contains("were cut") && text.contains("! it is immutable"),
                 "{}",

@@ -8,11 +8,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use podless_core::{Message, Ports, engine::Engine, settings::duration};
 use podless_fleet::{Backend, Reconcilers, words::count};
 use podless_local::{Lane, Queue};
-use podless_rollouts::admin::{self, PlanOptions};
+use podless_rollouts::{
+    Scope,
+    admin::{self, PlanOptions},
+};
 use podless_sets::{PACKAGES, ROLLOUTS};
 use tokio::task::JoinSet;
 
-use super::{engine, file::FileArgs};
+use super::{engine, file::FileArgs, only::OnlyArgs};
 use crate::{
     args::{BackendArgs, HelmArgs},
     output,
@@ -35,6 +38,8 @@ pub struct PlanArgs {
     /// Show what `apply --prune` would do
     #[arg(long)]
     prune: bool,
+    #[command(flatten)]
+    only: OnlyArgs,
     /// Exit with 3 if there are changes
     #[arg(long)]
     exit_code: bool,
@@ -75,9 +80,9 @@ impl PlanArgs {
         let progress =
             |answered: usize, all: usize| bar.update(|bar| (bar.set_len(all as u64), bar.set_pos(answered as u64)).0);
         let (cluster, unmirrored) = (self.cluster.as_deref(), loaded.unmirrored());
-        let options =
-            PlanOptions { cluster, prune: self.prune, timeout: self.timeout, unmirrored, progress: &progress };
-        let plan = admin::plan(&ports, &loaded.proposal, fleet.clusters, &options).await;
+        let scope = &Scope { prune: self.prune, only: self.only.names() };
+        let options = PlanOptions { cluster, scope, timeout: self.timeout, unmirrored, progress: &progress };
+        let plan = admin::plan(&ports, &loaded.proposal, &fleet.clusters, &options).await;
         bar.finish_and_clear();
         let plan = plan?;
         output::print(&match self.output {

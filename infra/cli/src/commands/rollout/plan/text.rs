@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_fleet::{
-    view::rollout::left_over,
+    view::rollout::{change_lines, left_over},
     words::{count, some},
 };
 use podless_rollouts::admin::{Group, Plan, PlannedWave};
@@ -22,6 +22,7 @@ pub const WAVE_COLUMNS: [&str; 4] = ["WAVE", "CLUSTERS", "GATES", "ADD-ONS"];
 pub fn render(plan: &Plan) -> String {
     let mut lines = vec![format!("Plan for {}", plan.name)];
     lines.extend(hazards(plan).map(|hazard| Cell::toned(&hazard, Tone::Bad).0));
+    lines.extend(change_lines(&plan.change_list).into_iter().map(|line| Cell::from(line).0));
     lines.push(output::table(WAVE_COLUMNS, plan.waves.iter().map(wave_row)));
     for group in shown(plan) {
         lines.extend([String::new(), Cell::from(heading(group)).0]);

@@ -26,7 +26,7 @@ use podless_sets::{
 };
 use serde_json::{Value, json};
 
-use crate::{
+use podless_rollouts::{
     Proposal, Rollouts,
     admin::{self, Applied, Set, Status},
     policy::Policy,
@@ -164,7 +164,8 @@ impl World {
         let proposal = Proposal { name: SET.into(), addons, policy: policy.clone(), ..Proposal::default() };
         self.run(async {
             let (set, fleet) = (Set::read(&self.ports, SET).await?, admin::fleet(&self.ports).await?);
-            admin::apply(&self.ports, set, &proposal, fleet.clusters, false, "tester").await
+            admin::apply(&self.ports, set, &proposal, &fleet.clusters, &podless_rollouts::Scope::default(), "tester")
+                .await
         })
     }
 
@@ -177,7 +178,7 @@ impl World {
     }
 
     pub fn act(&self, verb: Verb) {
-        self.aside(self.set().act(&self.ports, verb, "tester"));
+        self.aside(self.set().act(&self.ports, verb, admin::Seen::default(), "tester"));
     }
 
     /// Delivers what is due within this time, and sweeps when that could find something.
@@ -221,7 +222,7 @@ impl World {
         };
         let (now, mut played) = (self.ports.now(), self.clusters[name].clone());
         if played.accepted != assignment.id {
-            if let Task::Update { content, cluster, .. } = &assignment.task {
+            if let Task::Update(podless_sets::Order { content, cluster, .. }) = &assignment.task {
                 let blobs = self.ports.table.blobs(&folder(SET));
                 let (mut specs, mut addons) = (Specs::default(), BTreeMap::new());
                 for (name, listed) in self.aside(blobs.read::<Content>(content)).addons {

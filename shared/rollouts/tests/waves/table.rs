@@ -8,11 +8,13 @@ use std::time::Duration;
 use podless_core::ports::alarms::AlarmState;
 use podless_sets::{ROLLOUTS, Verdict};
 
-use crate::{
+use podless_rollouts::{
+    admin::Undoing,
     policy::{AtOnce, Policy},
-    simulation::{World, wave},
     stored::Verb,
 };
+
+use crate::{World, wave};
 
 /// `settings` are `WAVE.FIELD=VALUE` or `FIELD=VALUE`.
 fn policy(settings: &str) -> Policy {
@@ -57,7 +59,7 @@ fn happen(world: &mut World, event: &str, policy: &Policy) {
         ("skip", cluster) => world.act(Verb::Skip { cluster: cluster.into() }),
         ("pause", _) => world.act(Verb::Pause),
         ("resume", _) => world.act(Verb::Resume),
-        ("undo", _) => drop(world.aside(world.set().undo(&world.ports, None, false, "tester", None))),
+        ("undo", _) => drop(world.aside(world.set().undo(&world.ports, &Undoing::default(), "tester"))),
         _ => panic!("{event}"),
     }
     world.pass(Duration::ZERO);

@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use podless_sets::Selector;
 
-use crate::{
-    admin::{Applied, Catalogue, Error},
+use podless_rollouts::{
+    admin::{Applied, Catalogue, Error, Seen, Undoing},
     policy::{AtOnce, Policy, Wave},
     stored::{ClusterState, KEPT, State, Verb},
 };
 
+mod table;
 mod world;
 
 pub use world::World;
@@ -60,7 +61,7 @@ fn a_kill_at_any_write_ends_as_the_clean_run_does() {
         ("a rollback", |world| _ = apply(world, "bad", &policy())),
         ("an undo", |world| {
             while world.set().number() == 2 {
-                world.run(world.set().undo(&world.ports, None, false, "tester", None)).transpose().unwrap();
+                world.run(world.set().undo(&world.ports, &Undoing::default(), "tester")).transpose().unwrap();
             }
         }),
     ];
@@ -216,13 +217,19 @@ fn the_preview_of_an_undo_names_the_clusters_that_it_then_starts() {
     assert_eq!(held, [(Some("2"), Some("2")), (Some("1"), Some("2"))]);
 
     let writes = world.state().writes;
-    let preview = world.run(world.set().preview_undo(&world.ports, None)).unwrap().unwrap();
-    assert_eq!((preview.to, &*preview.changes, world.state().writes), (1, "web 2 -> 1, waves or deadline", writes));
-    world.aside(world.set().undo(&world.ports, None, false, "tester", None));
+    let preview = world.run(world.set().preview_undo(&world.ports, &Undoing::default())).unwrap().unwrap();
+    assert_eq!(
+        (preview.to, &*preview.list.summary(), world.state().writes),
+        (1, "downgrade web 2 -> 1; change wave prod (approve)", writes)
+    );
+    world.aside(world.set().undo(&world.ports, &Undoing::default(), "tester"));
     world.pass(DAY);
     let started: Vec<_> =
         world.state().starts.iter().filter(|it| it.rollout == 3).map(|it| it.cluster.clone()).collect();
-    assert_eq!((started, versions(&world)), (preview.clusters, vec!["1"]));
+    assert_eq!(
+        (started, versions(&world)),
+        (Vec::from_iter(preview.list.clusters().into_iter().map(String::from)), vec!["1"])
+    );
 }
 
 #[test]
@@ -234,9 +241,12 @@ fn of_two_applies_at_once_one_wins_and_the_other_is_told() {
     }
     let stale = world.set();
     assert_eq!(apply(&world, "3", &policy()), Applied::Started(3));
-    let lost = world.run(stale.undo(&world.ports, None, false, "other", None)).unwrap();
+    let lost = world.run(stale.undo(&world.ports, &Undoing::default(), "other")).unwrap();
     assert!(matches!(lost, Err(Error::Raced(3))), "{lost:?}");
-    assert!(matches!(world.run(stale.act(&world.ports, Verb::Pause, "other")).unwrap(), Err(Error::Raced(3))));
+    assert!(matches!(
+        world.run(stale.act(&world.ports, Verb::Pause, Seen::default(), "other")).unwrap(),
+        Err(Error::Raced(3))
+    ));
     world.pass(DAY);
     assert_eq!(versions(&world), ["3"]);
 }
@@ -252,7 +262,7 @@ fn only_the_last_rollouts_are_kept_and_the_last_good_one() {
     }
     assert_eq!(rows[60], rows[69]);
     assert_eq!(world.aside(world.set().list(&world.ports)).len(), 50);
-    world.aside(world.set().undo(&world.ports, None, false, "tester", None));
+    world.aside(world.set().undo(&world.ports, &Undoing::default(), "tester"));
     world.pass(DAY);
     assert_eq!(versions(&world), ["good"]);
 

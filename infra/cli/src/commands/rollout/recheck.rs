@@ -1,0 +1,76 @@
+//! For an `apply` that starts no rollout: whether the clusters still have what they were done with.
+//!
+//! An engine that runs keeps its records up to date. Without one, nothing has looked since the last command.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use podless_core::{Condition, Key, ObjectRef, Ports, store::Record};
+use podless_fleet::rollouts::POLL;
+use podless_rollouts::stored::{ClusterState, Member};
+use podless_sets::{PACKAGES, cluster_key, package::namespace_for};
+
+use super::{engine, start::StartArgs};
+use crate::args::Opened;
+
+const CALLS_AT_ONCE: usize = 16;
+/// How long a repair is waited for.
+const PATIENCE: Duration = Duration::from_mins(10);
+
+/// What is wrong on each cluster that is done, in words.
+pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::Result<Vec<String>> {
+    let ports = &opened.backend.ports;
+    let mut members = Vec::from_iter(Member::all(&ports.table, set).await?.into_values());
+    members.retain(|member| member.state == ClusterState::Done && member.terms.only.is_none());
+    let sets: Vec<_> = members.iter().map(|member| cluster_key(set, &member.cluster.name)).collect();
+    let records = match engine::start(opened, start).await? {
+        None => read(ports, &sets).await?,
+        Some(host) => {
+            let look = async {
+                // The set goes first, since it makes a deleted Package again, and last, to sum the Packages up.
+                step(host.ports(), &sets, false).await?;
+                step(host.ports(), &Vec::from_iter(members.iter().flat_map(packages)), false).await?;
+                let records = step(host.ports(), &sets, true).await?;
+                step(host.ports(), &[podless_sets::set_key(set)], false).await.map(|_| records)
+            };
+            host.run_during(look).await??
+        }
+    };
+    let trouble = |record: Record| {
+        let last = record.last.filter(|_| record.condition == Condition::Stalled && !record.paused)?;
+        Some(format!("on {}, {}", record.key.cluster, last.report.detail))
+    };
+    Ok(records.into_iter().filter_map(trouble).collect())
+}
+
+fn packages(member: &Member) -> impl Iterator<Item = Key> {
+    let (cluster, namespace) = (&member.cluster.name, namespace_for(&member.cluster.name));
+    member.held.addons.keys().map(move |name| Key::new(PACKAGES, cluster, ObjectRef::new("Package", &namespace, name)))
+}
+
+async fn read(ports: &Ports, keys: &[Key]) -> anyhow::Result<Vec<Record>> {
+    let records: Vec<_> =
+        stream::iter(keys).map(|key| ports.table.record(key)).buffered(CALLS_AT_ONCE).try_collect().await?;
+    Ok(records.into_iter().flatten().collect())
+}
+
+/// Has a step run for each key whose cluster can be reached. With `to_the_end`, it also waits for the work that they find.
+async fn step(ports: &Ports, keys: &[Key], to_the_end: bool) -> anyhow::Result<Vec<Record>> {
+    for key in keys {
+        ports.wake(key).await?;
+    }
+    let deadline = ports.now() + PATIENCE;
+    loop {
+        let mut away =
+            Vec::from_iter(ports.table.health().await?.into_iter().filter_map(|it| it.outage.map(|_| it.cluster)));
+        let clusters = ports.table.clusters().await?;
+        away.extend(clusters.iter().filter(|cluster| cluster.paused).map(|cluster| cluster.name.clone()));
+        let mut records = read(ports, keys).await?;
+        records.retain(|it| it.key.cluster.is_empty() || clusters.iter().any(|cluster| cluster.name == it.key.cluster));
+        records.retain(|record| !record.paused && !away.contains(&record.key.cluster));
+        let is_busy = |it: &&Record| it.has_open_request() || to_the_end && it.condition == Condition::Working;
+        let Some(busy) = records.iter().find(is_busy) else { return Ok(records) };
+        anyhow::ensure!(ports.now() < deadline, "{} is still at work; `podless why` says on what", busy.key);
+        tokio::time::sleep(POLL / 10).await;
+    }
+}

@@ -1,0 +1,162 @@
+//! A rollout of which nothing is stored yet: what each cluster gets, and what that changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use podless_core::{Ports, store::Blobs};
+use podless_sets::{Order, Profile, Removal};
+
+use super::{Error, Set};
+use crate::{
+    changes::{Change, ChangeList, Grouping, Holdings, Kind, between, policy},
+    library::Library,
+    rivals::Rivals,
+    stored::{Entry, Member, Placed, Rollout},
+};
+
+pub(super) struct Draft<'a> {
+    pub ports: &'a Ports,
+    pub set: &'a Set,
+    pub blobs: Blobs,
+    pub library: Library,
+    /// It has its content, its policy and its kind. Starting it adds the rest.
+    pub rollout: Rollout,
+    /// The rollout that it would supersede.
+    pub newest: Option<Rollout>,
+    /// What each wave's latecomers get, if that is not the rollout's content.
+    pub wave_contents: BTreeMap<String, String>,
+    pub clusters: BTreeMap<String, Placed>,
+    pub members: BTreeMap<String, Member>,
+    rivals: Option<Rivals>,
+}
+
+/// The change list of a draft, and what else comes to light in making it.
+#[derive(Default)]
+pub(super) struct Effect {
+    pub list: ChangeList,
+    /// For each cluster that has any, the add-ons that keep running though it no longer gets them.
+    pub left_over: BTreeMap<String, Vec<String>>,
+}
+
+impl<'a> Draft<'a> {
+    pub async fn new(ports: &'a Ports, set: &'a Set) -> Result<Self, Error> {
+        let blobs = set.blobs(ports);
+        Ok(Self {
+            newest: if set.number() == 0 { None } else { Some(blobs.read(&set.head.rollout.digest).await?) },
+            members: Member::all(&ports.table, &set.name).await?,
+            rollout: Rollout { number: set.number() + 1, ..Rollout::default() },
+            library: Library::default(),
+            wave_contents: BTreeMap::new(),
+            clusters: BTreeMap::new(),
+            rivals: None,
+            ports,
+            set,
+            blobs,
+        })
+    }
+
+    /// Puts a cluster into the wave that these labels give it.
+    ///
+    /// The inner error says why the cluster cannot have its order. It is added even so, and would fail at its turn.
+    pub async fn add(&mut self, order: Order, labelled: &Profile) -> Result<Result<(), Error>, Error> {
+        let (name, lineup) = (labelled.name.clone(), self.library.read_lineup(&self.blobs, &order).await?);
+        let (specs, failure) = self.library.specs(&self.blobs, &lineup).await?;
+        let failure = failure.filter(|(addon, _)| order.terms.covers(addon));
+        let mut problem = failure.map(|(addon, source)| Error::Render { addon, cluster: name.clone(), source });
+        let waves = &self.rollout.policy.waves;
+        let matching = self.rollout.policy.wave_of(labelled).and_then(|index| waves.get(index));
+        if matching.is_none() && !lineup.addons.is_empty() {
+            problem = Some(Error::NoWave(name.clone()));
+        }
+        // One that is no longer selected takes part for the sake of what it has left over.
+        let may_hold = self.members.get(&name).is_some_and(|it| !it.held.addons.is_empty() || it.held.specs.is_empty());
+        let wave = matching.or(waves.last()).filter(|_| may_hold || !lineup.addons.is_empty());
+        let content = Some(order.content).filter(|content| *content != self.rollout.content);
+        let terms = Some(Box::new(order.terms)).filter(|terms| self.rollout.prune || !terms.is_empty());
+        let entry = Entry { cluster: order.cluster, specs, content, terms };
+        self.clusters.insert(name, Placed { wave: wave.map(|wave| wave.name.clone()), entry });
+        Ok(problem.map_or(Ok(()), Err))
+    }
+
+    pub async fn holdings(&mut self, order: &Order) -> Result<Holdings, Error> {
+        Ok(Holdings::read(self.members.get(&order.cluster.name), order, &mut self.library, &self.blobs).await?)
+    }
+
+    /// Has the order uninstall all that the cluster no longer gets, but for what another set is to adopt.
+    pub async fn prune(&mut self, order: &mut Order) -> Result<(), Error> {
+        let (has, gets) = (self.holdings(order).await?, self.library.lineup(order));
+        let leaving: BTreeSet<_> = has.names().filter(|name| order.terms.covers(name) && !gets.has(name)).collect();
+        if self.rivals.is_none() && !leaving.is_empty() {
+            self.rivals = Some(Rivals::of(&self.ports.table, &self.set.name).await?);
+        }
+        for name in leaving {
+            let adopted = self.rivals.as_ref().map(|rivals| rivals.adopted_on(&order.cluster)).unwrap_or_default();
+            let rendered = has.any(name).and_then(|given| self.library.render(given).ok());
+            if !adopted.contains(name) && !rendered.is_some_and(|it| adopted.contains(it.release().1)) {
+                order.terms.removals.entry(name.into()).or_insert(Removal::Uninstall);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn effect(&mut self) -> Result<Effect, Error> {
+        let (mut effect, mut grouping, mut hints) = (Effect::default(), Grouping::default(), BTreeSet::new());
+        let order = |placed: &Placed| placed.wave.as_ref().map(|_| self.rollout.order(&placed.entry));
+        let (orders, mut newly_left) = (Vec::from_iter(self.clusters.values().filter_map(order)), BTreeSet::new());
+        for order in orders {
+            let (name, has) = (&order.cluster.name, self.holdings(&order).await?);
+            if self.is_left_alone(name) {
+                continue;
+            }
+            let (changes, gets) = (between(&has, &order, &self.library), self.library.lineup(&order));
+            let is_renamed = |name: &str| changes.iter().any(|it| it.renamed_from.as_deref() == Some(name));
+            let is_leaving = |name: &&str| order.terms.covers(name) && !gets.has(name) && !is_renamed(name);
+            let leaving: BTreeSet<_> = has.names().filter(is_leaving).collect();
+            hints.extend(self.renames(&has, &order, &leaving, &changes));
+            let left: Vec<_> =
+                leaving.into_iter().filter(|it| !order.terms.removals.contains_key(*it)).map(String::from).collect();
+            let was_left = |addon: &&String| self.members.get(name).is_some_and(|it| it.held.left_over.contains(addon));
+            newly_left.extend(left.iter().filter(|addon| !was_left(addon)).cloned());
+            effect.left_over.extend((!left.is_empty()).then(|| (name.clone(), left)));
+            grouping.add(name, changes);
+        }
+        effect.list = ChangeList { hints: hints.into_iter().collect(), ..grouping.finish() };
+        effect.list.notes.extend(newly_left.iter().map(|addon| format!("leave {addon} running")));
+        effect
+            .list
+            .notes
+            .extend(self.newest.iter().flat_map(|it| policy::differences(&it.policy, &self.rollout.policy)));
+        Ok(effect)
+    }
+
+    /// Whether it is an undo, and what it takes back has not reached the cluster.
+    pub fn is_left_alone(&self, cluster: &str) -> bool {
+        let since = self.rollout.undo.as_ref().and_then(|undo| undo.since);
+        since.is_some_and(|since| self.members.get(cluster).is_none_or(|member| member.past().touched <= since))
+    }
+
+    /// Says so wherever one add-on goes, and another with the same chart comes.
+    fn renames(&self, has: &Holdings, order: &Order, leaving: &BTreeSet<&str>, changes: &[Change]) -> Vec<String> {
+        let (gets, mut hints) = (self.library.lineup(order), Vec::new());
+        let chart = |given: podless_sets::Given<'_>| {
+            let origin = self.library.addon(given.digest)?.origin_for(given.cluster);
+            Some((origin.chart, origin.repository, origin.manifests)).filter(|it| it.0.is_some() || it.2.is_some())
+        };
+        let coming =
+            changes.iter().filter(|it| matches!(it.action, Kind::Install | Kind::Adopt) && !order.terms.is_undo);
+        for new in coming.filter_map(|change| gets.get(&change.addon)) {
+            for old in leaving.iter().filter_map(|name| has.any(name)).filter(|old| chart(*old).is_some()) {
+                let Some(rendered) = self.library.render(old).ok().filter(|_| chart(old) == chart(new)) else {
+                    continue;
+                };
+                let (namespace, release) = rendered.release();
+                hints.push(format!(
+                    "{old} goes, and {new} comes with the same chart, as a release of its own. To rename the add-on \
+                     instead, give {new} `namespace: {namespace}`, `releaseName: {release}` and `adopt: true`.",
+                    old = old.name,
+                    new = new.name
+                ));
+            }
+        }
+        hints
+    }
+}

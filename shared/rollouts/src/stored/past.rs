@@ -1,0 +1,120 @@
+//! What a cluster has had of a set. An undo goes by it, and not by what the rollouts meant the cluster to have.
+
+use std::borrow::Cow;
+
+use podless_sets::{Lineup, Order};
+use serde::{Deserialize, Serialize};
+
+use super::{ClusterState, KEPT, Member};
+
+/// This much of a digest tells the specs of one cluster apart.
+const DIGEST_LENGTH: usize = 20;
+/// A cluster that is away takes the first order at most, so further ones need not be kept for ever.
+const MAX_UNANSWERED: usize = 4;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Past {
+    /// The last rollout that has sent it an update.
+    pub touched: u64,
+    /// The last rollout in which it was skipped.
+    pub skipped: u64,
+    /// What it had when it was last done.
+    pub good: Option<Good>,
+    /// What it had in good order before the rollouts that an undo would take back.
+    pub before: Option<Good>,
+    /// The start of the digest of each set of specs that it has been done with, oldest first.
+    pub ran: Vec<String>,
+    /// The updates that were sent since its last answer.
+    pub unanswered: Vec<Order>,
+    /// The row was written before it had a past, so nothing is known of the rollouts up to this one.
+    pub unknown_until: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Good {
+    pub rollout: u64,
+    pub lineup: Lineup,
+    /// Those of the lineup that were left over.
+    pub left_over: Vec<String>,
+}
+
+fn short(specs: &str) -> String {
+    specs.chars().take(DIGEST_LENGTH).collect()
+}
+
+impl Past {
+    pub fn has_run(&self, specs: &str) -> bool {
+        self.ran.contains(&short(specs))
+    }
+}
+
+impl Member {
+    /// The add-ons that it has said it has, left over or not.
+    pub fn lineup(&self) -> Lineup {
+        let cluster = self.held.cluster.clone().unwrap_or_else(|| self.cluster.clone());
+        Lineup { addons: self.held.addons.clone(), cluster, profiles: self.held.profiles.clone() }
+    }
+
+    /// For a row of format 1 that has none, it is worked out from the last rollout that came to the cluster.
+    pub fn past(&self) -> Cow<'_, Past> {
+        if let Some(past) = &self.past {
+            return Cow::Borrowed(past);
+        }
+        let (is_done, is_silent) = (self.state == ClusterState::Done, self.held.specs.is_empty());
+        let was_sent = is_silent && !self.content.is_empty() && self.state != ClusterState::Pending;
+        Cow::Owned(Past {
+            touched: self.rollout,
+            skipped: if self.state == ClusterState::Skipped { self.rollout } else { 0 },
+            good: is_done.then(|| self.as_good()),
+            before: None,
+            ran: Vec::from_iter(is_done.then(|| short(&self.held.specs))),
+            unanswered: Vec::from_iter(was_sent.then(|| self.order())),
+            unknown_until: self.rollout,
+        })
+    }
+
+    /// Every change to a row begins with this, since the change could lose what the past is worked out from.
+    pub fn past_mut(&mut self) -> &mut Past {
+        let past = self.past().into_owned();
+        self.held.cluster = Some(self.lineup().cluster).filter(|_| !self.held.addons.is_empty());
+        self.past.insert(past)
+    }
+
+    fn as_good(&self) -> Good {
+        Good { rollout: self.rollout, lineup: self.lineup(), left_over: self.held.left_over.clone() }
+    }
+
+    /// Notes that its order is about to be sent. An undo of this rollout would take back all that came after `settled`.
+    pub fn note_update(&mut self, settled: Option<u64>) {
+        let (order, rollout) = (self.order(), self.rollout);
+        let past = self.past_mut();
+        past.before = past.good.clone().filter(|good| Some(good.rollout) <= settled).or(past.before.take());
+        past.touched = past.touched.max(rollout);
+        if !past.unanswered.contains(&order) {
+            past.unanswered.truncate(MAX_UNANSWERED - 1);
+            past.unanswered.push(order);
+        }
+        // Until it answers, nobody knows whether it has taken the update.
+        self.held.specs.clear();
+    }
+
+    /// Notes that what it has is in good order. After a hot fix, that is known only of the hot fix's add-ons.
+    pub fn note_done(&mut self) {
+        let (now, specs, only) = (self.as_good(), short(&self.held.specs), self.terms.only.clone());
+        let past = self.past_mut();
+        past.good = match only {
+            None => Some(now),
+            Some(only) => past.before.as_ref().map(|before| {
+                let left_over = before.left_over.iter().filter(|name| !only.contains(*name));
+                let left_over =
+                    left_over.chain(now.left_over.iter().filter(|name| only.contains(*name))).cloned().collect();
+                Good { lineup: before.lineup.with(&now.lineup, |name| only.contains(name)), left_over, ..now }
+            }),
+        };
+        past.ran.retain(|earlier| *earlier != specs);
+        past.ran.push(specs);
+        past.ran.drain(..past.ran.len().saturating_sub(usize::try_from(KEPT).unwrap_or_default()));
+    }
+}
