@@ -15,9 +15,10 @@ pub struct Mutation {
 
 const PROTOCOL: &str = "shared/core/src/engine/protocol/mod.rs";
 const SIMULATION: &str = "shared/core/tests/simulation";
+const WAVES: &str = "shared/rollouts/tests/waves";
 const CRASHES: &str = "tests/tests/crashes";
 
-pub const MUTATIONS: [Mutation; 5] = [
+pub const MUTATIONS: [Mutation; 10] = [
     Mutation {
         safeguard: "the dirty flag",
         file: PROTOCOL,
@@ -57,6 +58,46 @@ pub const MUTATIONS: [Mutation; 5] = [
         program: CRASHES,
         module: Some("packages"),
         failure: "the clean run of Gone",
+    },
+    Mutation {
+        safeguard: "the rollout's number in an approval",
+        file: "shared/rollouts/src/admin/steer.rs",
+        edit: [".filter(|meant| *meant != number)", ".filter(|_| false)"],
+        program: WAVES,
+        module: Some("model"),
+        failure: "breaks rule 1",
+    },
+    Mutation {
+        safeguard: "the removals in a change list",
+        file: "shared/rollouts/src/changes/compare.rs",
+        edit: ["changes.extend(leaving.iter().filter_map(|old| old.removed_by(order)));", ""],
+        program: WAVES,
+        module: Some("model"),
+        failure: "breaks rule 2",
+    },
+    Mutation {
+        safeguard: "the sparing of what another set is to adopt",
+        file: "shared/rollouts/src/rivals.rs",
+        edit: [".filter(|spec| spec.adopt)", ".filter(|_| false)"],
+        program: WAVES,
+        module: Some("model"),
+        failure: "breaks rule 3",
+    },
+    Mutation {
+        safeguard: "the check that an undo has nothing to do on a cluster",
+        file: "shared/rollouts/src/decide/wave.rs",
+        edit: ["rollout.undo.is_some() && has_it", "rollout.undo.is_some() || has_it && false"],
+        program: WAVES,
+        module: Some("model"),
+        failure: "breaks rule 4",
+    },
+    Mutation {
+        safeguard: "the refusal of a second undo",
+        file: "shared/rollouts/src/admin/undo.rs",
+        edit: ["(None, Some(undo), true) =>", "(None, Some(undo), true) if false =>"],
+        program: WAVES,
+        module: Some("model"),
+        failure: "breaks rule 5",
     },
 ];
 

@@ -93,6 +93,9 @@ pub struct Held {
     /// The add-ons whose first install has not succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_installed: Vec<String>,
+    /// The add-ons whose releases were there before the set had them. An earlier podless did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Vec<String>>,
     /// The add-ons whose releases are not known to be as their specs say.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_applied: Vec<String>,

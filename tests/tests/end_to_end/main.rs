@@ -7,6 +7,7 @@ mod events;
 mod fleet;
 mod formats;
 mod limits;
+mod model;
 mod packages;
 mod redeploy;
 mod rollouts;

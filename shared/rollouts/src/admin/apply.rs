@@ -7,7 +7,7 @@ use super::{Error, Set, draft::Draft};
 use crate::{
     Proposal, Scope,
     changes::{ChangeList, Kind},
-    stored::{ClusterState, Rollout, State, Verb},
+    stored::{ClusterState, Placed, Rollout, State, Verb},
 };
 
 /// Each has the rollout's number.
@@ -51,10 +51,15 @@ impl Draft<'_> {
         let is_latecomer =
             |name: &str| !frozen.contains_key(name) && self.members.get(name).is_none_or(|it| it.rollout < number);
         let mut known = self.clusters.iter().filter(|(name, _)| !is_latecomer(name)).map(|(_, placed)| placed);
-        let [ours, theirs] = [&self.rollout, newest].map(|rollout| rollout.hot_fix.as_ref().map(|it| &it.only));
+        let [ours, theirs] = [&self.rollout, newest].map(|rollout| rollout.hot_fix.as_ref().map(|it| &it.asked));
+        // What a hot fix names for the other add-ons moves on as waves pass, and changes no cluster.
+        let is_planned = |placed: &Placed| match frozen.get(&placed.entry.cluster.name).filter(|_| ours.is_some()) {
+            Some(earlier) if ours == theirs => earlier.entry.cluster == placed.entry.cluster,
+            _ => self.is_as_planned(placed, newest, &frozen) == Some(true),
+        };
         let is_same = self.rollout.content == newest.content
             && self.rollout.policy == newest.policy
-            && known.clone().all(|placed| self.is_as_planned(placed, newest, &frozen) == Some(true));
+            && known.clone().all(is_planned);
         // Neither a hot fix nor an undo sees to every add-on of every cluster.
         let is_partial = ours.is_some() != theirs.is_some() || newest.undo.is_some();
         let is_done = |name: &&str| self.members.get(*name).is_some_and(|it| it.is(ClusterState::Done, number));

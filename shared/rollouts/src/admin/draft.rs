@@ -131,7 +131,8 @@ impl<'a> Draft<'a> {
     /// Whether it is an undo, and what it takes back has not reached the cluster.
     pub fn is_left_alone(&self, cluster: &str) -> bool {
         let since = self.rollout.undo.as_ref().and_then(|undo| undo.since);
-        since.is_some_and(|since| self.members.get(cluster).is_none_or(|member| member.past().touched <= since))
+        since
+            .is_some_and(|since| self.members.get(cluster).is_none_or(|member| member.past().is_untouched_since(since)))
     }
 
     /// Says so wherever one add-on goes, and another with the same chart comes.

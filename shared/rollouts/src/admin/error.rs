@@ -37,6 +37,8 @@ pub enum Error {
          complete rollout, give --to N"
     )]
     UndoneAlready { number: u64, of: u64 },
+    #[error("every cluster has what rollout {0} gave it already, so there is nothing to undo")]
+    ThereAlready(u64),
     #[error("that was meant for rollout {meant}, but the newest is {newest}, so nothing was changed")]
     OtherRollout { meant: u64, newest: u64 },
     #[error(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::Ports;
-use podless_sets::{Content, Lineup, Order, Profile};
+use podless_sets::{Addon, Content, Lineup, Order, Profile};
 
 use super::{Error, Set, draft::Draft};
 use crate::{
@@ -33,13 +33,13 @@ impl<'a> Draft<'a> {
             ..draft.rollout
         };
         let proven = match &scope.only {
-            Some(only) => draft.make_hot_fix(&file, only).await?,
+            Some(only) => draft.make_hot_fix(&file, only, clusters).await?,
             None => Vec::new(),
         };
         for cluster in clusters {
             let mut order = Order { content: file.clone(), cluster: cluster.clone(), ..Order::default() };
-            if let Some(only) = &scope.only {
-                order = draft.narrow(&order, only, &proven).await?;
+            if let Some(hot_fix) = draft.rollout.hot_fix.clone() {
+                order = draft.narrow(&order, &hot_fix.only, &proven).await?;
             }
             if scope.prune {
                 draft.prune(&mut order).await?;
@@ -50,7 +50,12 @@ impl<'a> Draft<'a> {
     }
 
     /// A latecomer gets what its wave has passed, with the hot fix on top.
-    async fn make_hot_fix(&mut self, file: &str, only: &BTreeSet<String>) -> Result<Proven, Error> {
+    async fn make_hot_fix(
+        &mut self,
+        file: &str,
+        only: &BTreeSet<String>,
+        clusters: &[Profile],
+    ) -> Result<Proven, Error> {
         let mut known: BTreeSet<_> =
             self.library.read_content(&self.blobs, file).await?.addons.keys().cloned().collect();
         known.extend(self.members.values().flat_map(|member| member.held.addons.keys().cloned()));
@@ -64,6 +69,7 @@ impl<'a> Draft<'a> {
             let frozen = rollout.clusters(&self.blobs).await?;
             proven.push((rollout, frozen));
         }
+        let (asked, only) = (only.clone(), &self.with_predecessors(file, only, &proven, clusters).await?);
         for wave in self.rollout.policy.waves.clone() {
             let passed =
                 proven.iter().find(|it| progress.passed_by(&wave.name).is_some_and(|by| by.number == it.0.number));
@@ -78,8 +84,36 @@ impl<'a> Draft<'a> {
             _ => None,
         };
         self.rollout.content = self.overlay(self.newest.as_ref().map(|it| it.content.clone()), file, only).await?;
-        self.rollout.hot_fix = Some(HotFix { only: only.clone(), interrupted, still_to_do: None });
+        self.rollout.hot_fix = Some(HotFix { asked, only: only.clone(), interrupted, still_to_do: None });
         Ok(proven)
+    }
+
+    /// A renamed add-on cannot have its release without the add-on that it was renamed from, so that one is added.
+    async fn with_predecessors(
+        &mut self,
+        file: &str,
+        only: &BTreeSet<String>,
+        proven: &Proven,
+        clusters: &[Profile],
+    ) -> Result<BTreeSet<String>, Error> {
+        let held = self.members.values().flat_map(|member| member.held.addons.iter());
+        let mut earlier: BTreeSet<_> = held.map(|(name, digest)| (name.clone(), digest.clone())).collect();
+        for (rollout, _) in proven {
+            let content = self.library.read_content(&self.blobs, &rollout.content).await?;
+            earlier.extend(content.addons.iter().map(|(name, listed)| (name.clone(), listed.digest.clone())));
+        }
+        let (file, mut all) = (self.library.read_content(&self.blobs, file).await?.clone(), only.clone());
+        for (name, digest) in earlier.into_iter().filter(|(name, _)| !file.addons.contains_key(name)) {
+            let old = self.library.read_addon(&self.blobs, &digest).await?.clone();
+            let fixes = only.iter().filter_map(|name| self.library.addon(&file.addons.get(name)?.digest));
+            let takes_release = |new: &Addon, cluster| {
+                let both = new.render(cluster).ok().filter(|it| it.spec.adopt).zip(old.render(cluster).ok());
+                both.is_some_and(|(new, old)| new.release() == old.release())
+            };
+            let is_renamed = fixes.into_iter().any(|new| clusters.iter().any(|cluster| takes_release(new, cluster)));
+            all.extend(is_renamed.then_some(name));
+        }
+        Ok(all)
     }
 
     /// Stores a content that is like `under`, but has these add-ons as the file has them, and returns its digest.
@@ -101,7 +135,7 @@ impl<'a> Draft<'a> {
         for (rollout, frozen) in proven {
             let Placed { wave, entry } = rollout.place(frozen, cluster, self.members.get(&cluster.name));
             let by = self.set.progress.passed_by(wave.as_deref().unwrap_or_default());
-            if by.is_some_and(|by| by.number == rollout.number) {
+            if by.into_iter().chain(&self.set.progress.base).any(|by| by.number == rollout.number) {
                 passed = self.library.read_lineup(&self.blobs, &rollout.order(&entry)).await?;
                 break;
             }

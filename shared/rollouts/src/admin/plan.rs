@@ -128,7 +128,10 @@ async fn questions(
     for (digest, archive) in stored.chain(options.unmirrored.iter().cloned()) {
         archives.insert(digest, blobs.put(archive, 0).await?);
     }
-    let (file, only) = (draft.library.add_file(&proposal.addons, &[])?, options.scope.only.clone());
+    let (file, only) = (
+        draft.library.add_file(&proposal.addons, &[])?,
+        draft.rollout.hot_fix.as_ref().map(|hot_fix| hot_fix.only.clone()),
+    );
     let proposed = Proposed { content: draft.library.read_content(&blobs, &file).await?.clone(), only, archives };
     let digest = blobs.put(&Blobs::encode(&proposed)?, 0).await?;
     let question = |cluster: &Profile| Question {

@@ -140,7 +140,7 @@ impl<'a> Draft<'a> {
             let lineup = match since {
                 None => draft.given_by(&mut earlier, Some(&to), &cluster).await?,
                 Some(_) if draft.is_left_alone(&cluster.name) => draft.as_it_is(&cluster),
-                Some(_) if let Some(good) = &past.before => draft.as_it_was(good, undoing.prune),
+                Some(_) if let Some(good) = past.as_of(since) => draft.as_it_was(good, undoing.prune),
                 Some(_) => {
                     let last = earlier.last_with(&cluster.name, to.number);
                     draft.given_by(&mut earlier, last.as_ref(), &cluster).await?
@@ -172,6 +172,10 @@ impl<'a> Draft<'a> {
         let list = draft.effect().await?.list;
         if to.number == 0 && !list.has(Kind::Return) && undoing.cause.is_none() && newest.undo.is_none() {
             return Err(Error::NothingToUndo(newest.number));
+        }
+        let is_there = to.number == newest.number || newest.undo.as_ref().is_some_and(|undo| undo.to == to);
+        if is_there && list.groups.is_empty() && set.state_of(newest.number) == State::Complete {
+            return Err(Error::ThereAlready(to.number));
         }
         Ok((draft, list))
     }
@@ -223,19 +227,23 @@ impl<'a> Draft<'a> {
             return Ok(order);
         }
         let (has, member) = (self.holdings(&order).await?, self.members.get(&lineup.cluster.name));
-        let before = member.and_then(|member| member.past().before.clone()).unwrap_or_default();
-        for name in has.names().filter(|name| !lineup.has(name) && !before.lineup.has(name)) {
-            let adopts =
-                has.any(name).and_then(|given| self.library.render(given).ok()).is_some_and(|it| it.spec.adopt);
-            let removal = if adopts {
-                Some(Removal::Return)
-            } else {
-                (!has.is_installed(name) && !prune).then_some(Removal::Cancel)
-            };
-            order.terms.removals.extend(removal.map(|removal| (name.into(), removal)));
-        }
+        let since = self.rollout.undo.as_ref().and_then(|undo| undo.since);
+        let before =
+            member.filter(|_| since.is_some()).and_then(|it| it.past().as_of(since).cloned()).unwrap_or_default();
         if prune {
             self.prune(&mut order).await?;
+        }
+        for name in has.names().filter(|name| !lineup.has(name)) {
+            let (removals, is_new) = (&mut order.terms.removals, !before.lineup.has(name));
+            match has.has_adopted(name, &self.library) {
+                true if is_new => drop(removals.insert(name.into(), Removal::Return)),
+                // An undo never uninstalls an adopted release, even one that was left over before.
+                true => drop(removals.remove(name)),
+                false if is_new && !prune && !has.is_installed(name) => {
+                    drop(removals.insert(name.into(), Removal::Cancel))
+                }
+                false => {}
+            }
         }
         Ok(order)
     }

@@ -77,6 +77,15 @@ impl Holdings {
         self.given.has(name) && !self.held.not_installed.iter().any(|it| it == name)
     }
 
+    /// Whether the add-on has taken over a release, or may have.
+    pub fn has_adopted(&self, name: &str, library: &Library) -> bool {
+        let adopts = self.any(name).and_then(|given| library.render(given).ok()).is_some_and(|it| it.spec.adopt);
+        match &self.held.adopted {
+            Some(adopted) if self.is_installed(name) => adopted.iter().any(|it| it == name),
+            _ => adopts,
+        }
+    }
+
     /// What the add-on may be on the cluster, the most likely first. `None` stands for its absence.
     fn candidates(&self, name: &str) -> Vec<Option<Given<'_>>> {
         let earlier = match self.held.not_applied.iter().any(|it| it == name) {

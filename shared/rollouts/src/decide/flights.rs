@@ -44,7 +44,8 @@ impl Decider<'_> {
         if !self.is_check(&flight) {
             let (facts, number) = (self.facts, self.member(&flight.cluster).rollout);
             let rollout = facts.proven.get(&number).unwrap_or(&facts.rollout);
-            let settled = rollout.undo.is_none().then(|| self.out.progress.settled_before(number));
+            let settled =
+                rollout.undo.as_ref().map_or(Some(self.out.progress.settled_before(number)), |undo| undo.since);
             let member = self.member(&flight.cluster);
             if let Some(rivals) = facts.rivals.as_ref().filter(|_| member.prune || !member.terms.removals.is_empty()) {
                 member.terms.spared = rivals.adopted_on(&member.cluster);
@@ -107,13 +108,18 @@ impl Decider<'_> {
         }
     }
 
-    /// A cluster says unasked that it is ahead of the table.
-    fn take_news(&mut self, cluster: &str, receipt: &Receipt) {
-        let is_asked = self.out.progress.in_flight().any(|flight| flight.cluster == cluster);
-        if receipt.held.ahead.is_some() && !is_asked && self.peek(cluster).is_some() {
-            self.member(cluster).held.ahead = receipt.held.ahead;
-            self.mark(cluster, ClusterState::Failed, &receipt.detail);
+    /// A cluster says unasked that it is ahead of the table, or that another set has adopted what was left over.
+    fn take_news(&mut self, cluster: &str, Receipt { held, detail, .. }: &Receipt) {
+        if self.out.progress.in_flight().any(|flight| flight.cluster == cluster) || self.peek(cluster).is_none() {
+            return;
         }
+        let member = self.member(cluster);
+        if held.ahead.is_some() {
+            member.held.ahead = held.ahead;
+            return self.mark(cluster, ClusterState::Failed, detail);
+        }
+        let adopted = member.held.left_over.iter().filter(|name| !held.addons.contains_key(*name));
+        member.note_adopted(&Vec::from_iter(adopted.cloned()));
     }
 
     pub(super) fn look_after_flights(&mut self) {

@@ -98,7 +98,7 @@ impl Decider<'_> {
         let (order, member) = (rollout.order(entry), self.member(name));
         let (has_it, was_done) = (member.has(&order, &entry.specs), member.state == ClusterState::Done);
         let since = rollout.undo.as_ref().and_then(|undo| undo.since);
-        let is_left_alone = since.is_some_and(|since| member.past().touched <= since);
+        let is_left_alone = since.is_some_and(|since| member.past().is_untouched_since(since));
         member.assign(rollout, &wave.name, order);
         if is_skipped {
             self.out.progress.dropped += 1;

@@ -23,6 +23,9 @@ pub struct Past {
     pub good: Option<Good>,
     /// What it had in good order before the rollouts that an undo would take back.
     pub before: Option<Good>,
+    /// A hot fix has come after an unfinished rollout, so it has more than `good`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_interrupted: bool,
     /// The start of the digest of each set of specs that it has been done with, oldest first.
     pub ran: Vec<String>,
     /// The updates that were sent since its last answer.
@@ -48,6 +51,16 @@ impl Past {
     pub fn has_run(&self, specs: &str) -> bool {
         self.ran.contains(&short(specs))
     }
+
+    /// Whether an undo of all that came after this rollout has nothing to take back.
+    pub fn is_untouched_since(&self, since: u64) -> bool {
+        self.touched <= since && !self.is_interrupted
+    }
+
+    /// What an undo of all that came after this rollout gives it, if that is known.
+    pub fn as_of(&self, since: Option<u64>) -> Option<&Good> {
+        self.good.as_ref().filter(|good| Some(good.rollout) <= since).or(self.before.as_ref())
+    }
 }
 
 impl Member {
@@ -69,6 +82,7 @@ impl Member {
             skipped: if self.state == ClusterState::Skipped { self.rollout } else { 0 },
             good: is_done.then(|| self.as_good()),
             before: None,
+            is_interrupted: false,
             ran: Vec::from_iter(is_done.then(|| short(&self.held.specs))),
             unanswered: Vec::from_iter(was_sent.then(|| self.order())),
             unknown_until: self.rollout,
@@ -90,7 +104,7 @@ impl Member {
     pub fn note_update(&mut self, settled: Option<u64>) {
         let (order, rollout) = (self.order(), self.rollout);
         let past = self.past_mut();
-        past.before = past.good.clone().filter(|good| Some(good.rollout) <= settled).or(past.before.take());
+        past.before = past.as_of(settled).cloned();
         past.touched = past.touched.max(rollout);
         if !past.unanswered.contains(&order) {
             past.unanswered.truncate(MAX_UNANSWERED - 1);
@@ -100,10 +114,23 @@ impl Member {
         self.held.specs.clear();
     }
 
+    /// Notes that another set has adopted these add-ons, which were left over. No undo asks for them again.
+    pub fn note_adopted(&mut self, names: &[String]) {
+        let without = |lineup: &Lineup| {
+            Lineup::new(&lineup.cluster, lineup.all().filter(|it| !names.iter().any(|name| name == it.name)))
+        };
+        self.held.addons = without(&self.lineup()).addons;
+        self.held.left_over.retain(|name| !names.contains(name));
+        let past = self.past_mut();
+        for good in past.good.iter_mut().chain(&mut past.before) {
+            good.lineup = without(&good.lineup);
+        }
+    }
+
     /// Notes that what it has is in good order. After a hot fix, that is known only of the hot fix's add-ons.
     pub fn note_done(&mut self) {
         let (now, specs, only) = (self.as_good(), short(&self.held.specs), self.terms.only.clone());
-        let past = self.past_mut();
+        let (held, past) = (self.held.addons.clone(), self.past_mut());
         past.good = match only {
             None => Some(now),
             Some(only) => past.before.as_ref().map(|before| {
@@ -113,6 +140,7 @@ impl Member {
                 Good { lineup: before.lineup.with(&now.lineup, |name| only.contains(name)), left_over, ..now }
             }),
         };
+        past.is_interrupted = past.good.as_ref().is_some_and(|good| good.lineup.addons != held);
         past.ran.retain(|earlier| *earlier != specs);
         past.ran.push(specs);
         past.ran.drain(..past.ran.len().saturating_sub(usize::try_from(KEPT).unwrap_or_default()));

@@ -59,6 +59,9 @@ pub struct Rollout {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HotFix {
+    /// The add-ons that it was asked for.
+    pub asked: BTreeSet<String>,
+    /// Those, and the add-ons that they were renamed from.
     pub only: BTreeSet<String>,
     /// The unfinished rollout that it has superseded.
     pub interrupted: Option<Reference>,

@@ -10,6 +10,9 @@ use podless_rollouts::{
     stored::{ClusterState, KEPT, State, Verb},
 };
 
+mod backend;
+mod model;
+mod played;
 mod table;
 mod world;
 

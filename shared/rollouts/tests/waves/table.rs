@@ -57,6 +57,9 @@ fn happen(world: &mut World, event: &str, policy: &Policy) {
         ("alarm", "quiet") => world.state().alarm = None,
         ("approve", wave) => world.act(Verb::Approve { wave: wave.into() }),
         ("skip", cluster) => world.act(Verb::Skip { cluster: cluster.into() }),
+        ("refuse", "resume") => drop(world.try_to(Verb::Resume).unwrap_err()),
+        ("refuse", skip) => drop(world.try_to(Verb::Skip { cluster: skip.replace("skip ", "") }).unwrap_err()),
+        ("skip-soak", wave) => world.act(Verb::SkipSoak { wave: wave.into() }),
         ("pause", _) => world.act(Verb::Pause),
         ("resume", _) => world.act(Verb::Resume),
         ("undo", _) => drop(world.aside(world.set().undo(&world.ports, &Undoing::default(), "tester"))),
@@ -71,7 +74,7 @@ fn after(settings: &str, events: &str) -> (World, String) {
     for name in ["dev-1", "dev-2", "prod-1"] {
         world.register(name);
         world.aside(world.table().bind(name, name));
-        world.clusters.get_mut(name).unwrap().held.uid = Some(name.into());
+        world.clusters.get_mut(name).unwrap().uid = Some(name.into());
     }
     for event in ["apply 1", "done dev-1 dev-2", "done prod-1"] {
         happen(&mut world, event, &policy(""));
@@ -110,6 +113,9 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("dev.soak=1m", "apply 2, done dev-1 dev-2, wait 20s, fail dev-2", "2 halted: updating 2, failed 2, pending 1"),
     ("dev.soak=1m", "apply 2, done dev-1 dev-2, wait 2m, done dev-1 dev-2", "2 soaking: updating 2, updating 2, pending 1"),
     ("dev.soak=1m", "apply 2, done dev-1 dev-2, wait 2m, done dev-1 dev-2, done dev-1 dev-2", "2 progressing: done 2, done 2, updating 2"),
+    ("dev.soak=1h", "apply 2, done dev-1 dev-2, skip-soak dev, done dev-1", "2 soaking: done 2, updating 2, pending 1"),
+    ("dev.soak=1h", "apply 2, done dev-1 dev-2, skip-soak dev, done dev-1 dev-2", "2 progressing: done 2, done 2, updating 2"),
+    ("dev.soak=1h", "apply 2, done dev-1 dev-2, skip-soak dev, fail dev-1", "2 halted: failed 2, updating 2, pending 1"),
     ("prod.soak=1m", "apply 2, done dev-1 dev-2, done prod-1", "2 soaking: done 2, done 2, done 2"),
     // Only what has passed a wave before goes through it ungated.
     ("dev.soak=1h, prod.approve=1", "apply 1, done dev-1 dev-2, done prod-1", "2 complete: done 1, done 1, done 1"),
@@ -124,9 +130,11 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("", "apply 2, fail dev-1, done dev-2, resume", "2 progressing: updating 2, done 2, pending 1"),
     ("", "apply 2, fail dev-1, done dev-2, skip dev-1", "2 progressing: skipped 2, done 2, updating 2"),
     ("", "apply 2, fail dev-1, fail dev-2, skip dev-1", "2 halted: skipped 2, failed 2, pending 1"),
-    ("", "apply 2, skip dev-1, skip dev-2", "2 halted: skipped 2, skipped 2, pending 1"),
+    ("", "apply 2, skip dev-1, refuse skip dev-2", "2 progressing: skipped 2, updating 2, pending 1"),
+    ("", "apply 2, skip dev-1, remove dev-2, wait 1m, refuse resume", "2 halted: skipped 2, skipped 2, pending 1"),
+    ("", "apply 2, refuse resume", "2 progressing: updating 2, updating 2, pending 1"),
     ("dev.atOnce=1", "apply 2, skip dev-2, done dev-1", "2 progressing: done 2, skipped 1, updating 2"),
-    ("dev.soak=1m", "apply 2, done dev-1 dev-2, skip dev-1, skip dev-2, wait 2m", "2 halted: skipped 2, skipped 2, pending 1"),
+    ("dev.soak=1m", "apply 2, done dev-1 dev-2, refuse skip dev-1", "2 soaking: done 2, done 2, pending 1"),
     ("prod.approve=1", "apply 2, fail dev-1, done dev-2, skip dev-1, apply 2", "2 awaiting approval: skipped 2, done 2, pending 1"),
     ("dev.approve=1", "apply 2, approve dev, fail dev-1, done dev-2, skip dev-1, done prod-1, apply 2, approve dev, fail dev-1, done dev-2, apply 2", "4 awaiting approval: pending 2, pending 2, pending 2"),
     ("", "apply 2, done dev-1, apply 3, done dev-1", "3 progressing: done 3, updating 3, pending 1"),
@@ -162,7 +170,7 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("", "add dev-3, fail dev-3, resume", "1 complete: done 1, done 1, updating 1, done 1"),
     ("", "pause, add dev-3", "1 complete: done 1, done 1, pending , done 1"),
     ("", "rebuild dev-1", "1 complete: updating 1, done 1, done 1"),
-    ("", "apply 2, apply 3, skip dev-1, done dev-2, done prod-1, wait 1day, resume", "3 complete: skipped 3, done 3, done 3"),
+    ("", "apply 2, apply 3, skip dev-1, done dev-2, done prod-1, wait 1day, refuse resume", "3 complete: skipped 3, done 3, done 3"),
     // One that comes back waits for its wave's window and alarms, and a new one does not.
     ("dev.maxUnreachable=1", "down dev-1, apply 2, done dev-2, wait 1m, done prod-1, up dev-1, wait 1m", "2 complete: updating 2, done 2, done 2"),
     ("dev.maxUnreachable=1, dev.window=11:00-13:00", "down dev-1, apply 2, done dev-2, wait 1m, done prod-1, wait 1h, up dev-1, add dev-3, done dev-3, wait 1h", "2 complete: unreachable 1, done 2, done 2, done 2"),

@@ -2,85 +2,44 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, MutexGuard},
     time::Duration,
 };
 
 use futures::FutureExt;
-use jiff::Timestamp;
 use podless_core::{
-    Id, Key, Message, Ports, Settings, async_trait,
+    Message, Ports, Settings,
     engine::{Engine, sweep},
-    ports::{
-        Address, PortError, Row, SecretError, Secrets, Store, Waker,
-        alarms::{AlarmState, Alarms},
-    },
     store::{
         Access, Letter, Registration, Table,
         health::{Health, Outage},
     },
     util::delay,
 };
-use podless_sets::{
-    Addon, Assignment, Content, Held, PACKAGES, ROLLOUTS, Receipt, Specs, Task, Verdict, cluster_key, folder, set_key,
-};
-use serde_json::{Value, json};
-
 use podless_rollouts::{
-    Proposal, Rollouts,
-    admin::{self, Applied, Set, Status},
+    Proposal, Rollouts, Scope,
+    admin::{self, Applied, Seen, Set, Status},
     policy::Policy,
     stored::Verb,
+};
+use podless_sets::{
+    Addon, Assignment, Order, PACKAGES, ROLLOUTS, Receipt, Task, Verdict, cluster_key, folder, set_key,
+};
+use serde_json::json;
+
+use crate::{
+    backend::{Backend, State},
+    played::Played,
 };
 
 pub const SET: &str = "platform";
 const STEP_TIMEOUT: Duration = Duration::from_secs(20);
 
-#[derive(Default)]
-pub struct State {
-    pub now: Timestamp,
-    pub rows: BTreeMap<Address, Row>,
-    messages: Vec<(Timestamp, Message)>,
-    pub calls: usize,
-    pub bytes: usize,
-    pub writes: usize,
-    /// Whether to kill the caller at a write of this number: before it, or after it if `true`.
-    pub kill: Option<Box<dyn FnMut(usize) -> Option<bool> + Send>>,
-    /// The share of messages that are lost, and of those that come twice.
-    pub loss: f64,
-    pub alarm: Option<AlarmState>,
-    pub news: Vec<String>,
-    /// Each update that was sent for the first time.
-    pub starts: Vec<Start>,
-}
-
-pub struct Start {
-    pub at: Timestamp,
-    pub cluster: String,
-    pub id: String,
-    pub rollout: u64,
-}
-
-/// What a played cluster has.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Played {
-    pub version: String,
-    pub held: Held,
-    accepted: String,
-    /// When it will answer by itself.
-    due: Option<Timestamp>,
-    /// When it finished each assignment, by id.
-    pub finished: BTreeMap<String, Timestamp>,
-}
-
-#[derive(Clone, Default)]
-struct Backend(Arc<Mutex<State>>);
-
 pub struct World {
     backend: Backend,
     pub ports: Ports,
     engine: Engine,
-    runtime: tokio::runtime::Runtime,
+    pub runtime: tokio::runtime::Runtime,
     pub clusters: BTreeMap<String, Played>,
     down: BTreeSet<String>,
     /// How long a cluster takes to answer by itself. Without it, a test says when each does.
@@ -137,9 +96,13 @@ impl World {
 
     /// Its label `env` is its name up to the first hyphen.
     pub fn register(&mut self, name: &str) {
+        self.label(name, name.split('-').next().unwrap());
+    }
+
+    pub fn label(&mut self, name: &str, env: &str) {
         let access = Access::Secret { reference: String::new() };
         let mut cluster = Registration::new(name, [PACKAGES.into()].into(), Settings::default(), access);
-        cluster.labels.insert("env".into(), name.split('-').next().unwrap().into());
+        cluster.labels.insert("env".into(), env.into());
         self.aside(self.ports.table.register(&cluster));
         self.aside(self.ports.wake_all(ROLLOUTS));
         self.clusters.entry(name.into()).or_default();
@@ -164,8 +127,7 @@ impl World {
         let proposal = Proposal { name: SET.into(), addons, policy: policy.clone(), ..Proposal::default() };
         self.run(async {
             let (set, fleet) = (Set::read(&self.ports, SET).await?, admin::fleet(&self.ports).await?);
-            admin::apply(&self.ports, set, &proposal, &fleet.clusters, &podless_rollouts::Scope::default(), "tester")
-                .await
+            admin::apply(&self.ports, set, &proposal, &fleet.clusters, &Scope::default(), "tester").await
         })
     }
 
@@ -178,15 +140,21 @@ impl World {
     }
 
     pub fn act(&self, verb: Verb) {
-        self.aside(self.set().act(&self.ports, verb, admin::Seen::default(), "tester"));
+        self.try_to(verb).unwrap();
+    }
+
+    pub fn try_to(&self, verb: Verb) -> Result<(), admin::Error> {
+        let set = self.set();
+        let seen = Seen { rollout: Some(set.number()), list: None };
+        self.aside(set.act(&self.ports, verb, seen, "tester").map(Ok::<_, ()>)).map(drop)
     }
 
     /// Delivers what is due within this time, and sweeps when that could find something.
     pub fn pass(&mut self, time: Duration) {
         let end = delay::after(self.ports.now(), time);
         loop {
-            let (now, lost) =
-                (self.ports.now(), self.state().rows.get(&set_key(SET).address()).and_then(|row| row.sweep_at));
+            let sweep_at = |set: &&str| self.state().rows.get(&set_key(set).address())?.sweep_at;
+            let (now, lost) = (self.ports.now(), podless_model::SETS.iter().filter_map(sweep_at).min());
             let next = {
                 let messages = &mut self.state().messages;
                 let first = (0..messages.len()).min_by_key(|index| messages[*index].0);
@@ -198,7 +166,7 @@ impl World {
             self.state().now = at.max(now);
             match next.map(|(_, message)| message) {
                 Some(Message::Poke { key } | Message::Timer { key, .. }) if key.reconciler == PACKAGES => {
-                    self.play(&key.cluster);
+                    self.play(&key.object.name, &key.cluster);
                 }
                 Some(Message::Scan { cluster, .. }) => self.set_down(&cluster, self.down.contains(&cluster)),
                 Some(message) => {
@@ -210,187 +178,62 @@ impl World {
         self.state().now = end;
     }
 
-    fn assignment(&self, cluster: &str) -> Option<Assignment> {
-        self.aside(self.ports.table.letter(&set_key(SET), &cluster_key(SET, cluster)))
+    /// Does the part of the set's key on a cluster.
+    fn play(&mut self, set: &str, name: &str) {
+        let letter = self.aside(self.ports.table.letter::<Assignment>(&set_key(set), &cluster_key(set, name)));
+        let is_reachable = !self.down.contains(name) && self.aside(self.ports.table.cluster(name)).is_some();
+        let Some(assignment) = letter.filter(|_| is_reachable) else { return };
+        let order = if let Task::Update(order) = &assignment.task { Some(order) } else { None };
+        let (now, task) = (self.ports.now(), self.clusters.get_mut(name).unwrap().tasks.entry(set.into()).or_default());
+        if task.id != assignment.id && assignment.task != Task::Keep {
+            let due = self.pace.map(|pace| now + pace.mul_f64(0.5 + fastrand::f64()));
+            (task.id, task.due) = (assignment.id.clone(), due);
+            order.into_iter().for_each(|order| self.take(set, name, order));
+            // The engine makes sure that a step's own timer is not lost.
+            self.state().messages.extend(due.map(|due| (due, Message::Poke { key: cluster_key(set, name) })));
+            self.send_receipt(set, name, Verdict::Updating);
+        } else if task.due.take_if(|due| *due <= now).is_some() {
+            // Packages go on with what they were given, even if the assignment has been withdrawn.
+            let verdict = self.clusters.get_mut(name).unwrap().work(set, order);
+            if assignment.task != Task::Keep {
+                self.send_receipt(set, name, verdict);
+            }
+        }
     }
 
-    /// Does the part of the set's key on a cluster.
-    fn play(&mut self, name: &str) {
-        let Some(assignment) = self.assignment(name).filter(|it| it.task != Task::Keep && !self.down.contains(name))
-        else {
-            return;
-        };
-        let (now, mut played) = (self.ports.now(), self.clusters[name].clone());
-        if played.accepted != assignment.id {
-            if let Task::Update(podless_sets::Order { content, cluster, .. }) = &assignment.task {
-                let blobs = self.ports.table.blobs(&folder(SET));
-                let (mut specs, mut addons) = (Specs::default(), BTreeMap::new());
-                for (name, listed) in self.aside(blobs.read::<Content>(content)).addons {
-                    let spec = self.aside(blobs.read::<Addon>(&listed.digest)).render(cluster).unwrap();
-                    specs.add(&name, Some(&spec));
-                    played.version = spec.written["packageVersion"].as_str().unwrap().into();
-                    addons.insert(name, listed.digest);
-                }
-                played.held = Held { specs: specs.digest(), addons: addons.into(), ..played.held };
-            }
-            (played.accepted, played.due) =
-                (assignment.id, self.pace.map(|pace| now + pace.mul_f64(0.5 + fastrand::f64())));
-            // The engine makes sure that a step's own timer is not lost.
-            self.state().messages.extend(played.due.map(|due| (due, Message::Poke { key: cluster_key(SET, name) })));
-            self.clusters.insert(name.into(), played);
-            self.answer(name, Verdict::Updating);
-        } else if played.due.is_some_and(|due| due <= now) {
-            self.answer(name, if played.version.starts_with("bad") { Verdict::Failed } else { Verdict::Done });
+    fn take(&mut self, set: &str, name: &str, order: &Order) {
+        let blobs = self.ports.table.blobs(&folder(set));
+        let lineup = order.lineup(&self.aside(blobs.read(&order.content)));
+        let given = lineup.all().filter(|given| order.terms.covers(given.name));
+        let rendered = given.map(|it| (it, self.aside(blobs.read::<Addon>(it.digest)).render(it.cluster).unwrap()));
+        let rendered: Vec<_> = rendered.collect();
+        let played = self.clusters.get_mut(name).unwrap();
+        played.take(set, order, &rendered);
+        for other in std::mem::take(&mut played.robbed) {
+            self.send_receipt(&other, name, Verdict::Updating);
         }
     }
 
     /// Answers the assignment that the cluster took last.
     pub fn answer(&mut self, name: &str, verdict: Verdict) {
-        let played = self.clusters.get_mut(name).unwrap();
-        if verdict != Verdict::Updating {
-            played.due = None;
-            played.finished.insert(played.accepted.clone(), self.ports.now());
+        if verdict == Verdict::Done {
+            self.clusters.get_mut(name).unwrap().work(SET, None);
         }
-        let body =
-            Receipt { answers: played.accepted.clone(), verdict, detail: String::new(), held: played.held.clone() };
-        self.aside(self.ports.table.put(&Letter { from: cluster_key(SET, name), to: set_key(SET), body }));
-        self.aside(self.ports.waker.publish(&[Message::Poke { key: set_key(SET) }]));
+        self.send_receipt(SET, name, verdict);
+    }
+
+    fn send_receipt(&mut self, set: &str, name: &str, verdict: Verdict) {
+        let played = self.clusters.get_mut(name).unwrap();
+        let answers = played.tasks[set].id.clone();
+        if verdict != Verdict::Updating {
+            played.finished.insert(answers.clone(), self.ports.now());
+        }
+        let body = Receipt { answers, verdict, detail: String::new(), held: played.held(set) };
+        self.aside(self.ports.table.put(&Letter { from: cluster_key(set, name), to: set_key(set), body }));
+        self.aside(self.ports.waker.publish(&[Message::Poke { key: set_key(set) }]));
     }
 
     pub fn table(&self) -> &Table {
         &self.ports.table
-    }
-}
-
-impl Backend {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
-    }
-
-    fn read(&self, rows: Vec<Row>) -> Vec<Row> {
-        let state = &mut *self.state();
-        state.calls += 1;
-        state.bytes += rows.iter().map(|row| row.body.len()).sum::<usize>();
-        rows
-    }
-
-    async fn write<T>(&self, write: impl FnOnce(&mut State) -> T) -> Result<T, PortError> {
-        let (written, kill) = {
-            let state = &mut *self.state();
-            state.writes += 1;
-            let kill = state.kill.as_mut().and_then(|kill| kill(state.writes));
-            ((kill != Some(false)).then(|| write(state)), kill)
-        };
-        match written.filter(|_| kill.is_none()) {
-            Some(written) => Ok(written),
-            None => std::future::pending().await,
-        }
-    }
-}
-
-impl State {
-    fn send(&mut self, at: Timestamp, message: &Message) {
-        let copies = usize::from(fastrand::f64() >= self.loss) + usize::from(fastrand::f64() < self.loss);
-        self.messages.extend(std::iter::repeat_n((at, message.clone()), copies));
-    }
-
-    fn replace(&mut self, address: &Address, expected: Option<&str>, row: Option<&Row>) -> bool {
-        self.calls += 1;
-        if self.rows.get(address).map(|row| &*row.version) != expected {
-            return false;
-        }
-        let Some(row) = row else { return self.rows.remove(address).is_some() };
-        self.bytes += row.body.len();
-        self.rows.insert(address.clone(), row.clone());
-        let letter: Value = if address.partition.starts_with("letter/rollouts/") {
-            serde_json::from_str(&row.body).unwrap()
-        } else {
-            Value::Null
-        };
-        let (body, text) = (&letter["body"], |value: &Value| value.as_str().unwrap().to_owned());
-        if body["task"]["type"] == "update" && !self.starts.iter().rev().take(500).any(|start| body["id"] == start.id) {
-            let (cluster, rollout) = (text(&letter["to"]["cluster"]), body["rollout"].as_u64().unwrap());
-            self.starts.push(Start { at: self.now, cluster, id: text(&body["id"]), rollout });
-        }
-        true
-    }
-}
-
-#[async_trait]
-impl Store for Backend {
-    async fn get(&self, address: &Address) -> Result<Option<Row>, PortError> {
-        let row = self.state().rows.get(address).cloned();
-        Ok(self.read(Vec::from_iter(row)).pop())
-    }
-
-    async fn put(&self, row: &Row, expected: Option<&str>) -> Result<bool, PortError> {
-        self.write(|state| state.replace(&row.address, expected, Some(row))).await
-    }
-
-    async fn delete(&self, address: &Address, expected: &str) -> Result<bool, PortError> {
-        self.write(|state| state.replace(address, Some(expected), None)).await
-    }
-
-    async fn list(&self, partition: &str) -> Result<Vec<Row>, PortError> {
-        let first = Address { partition: partition.into(), name: String::new() };
-        let rows = self
-            .state()
-            .rows
-            .range(first..)
-            .map(|(_, row)| row)
-            .take_while(|row| row.address.partition == partition)
-            .cloned()
-            .collect();
-        Ok(self.read(rows))
-    }
-
-    async fn due(&self, now: Timestamp) -> Result<Vec<Address>, PortError> {
-        let state = self.state();
-        Ok(state
-            .rows
-            .values()
-            .filter(|row| row.sweep_at.is_some_and(|at| at <= now))
-            .map(|row| row.address.clone())
-            .collect())
-    }
-}
-
-#[async_trait]
-impl Waker for Backend {
-    async fn publish(&self, messages: &[Message]) -> Result<(), PortError> {
-        if messages.is_empty() {
-            return Ok(());
-        }
-        let send = |state: &mut State| {
-            for message in messages {
-                match message {
-                    Message::Notice(notice) => state.news.push(notice.report.state.clone()),
-                    other => state.send(state.now, other),
-                }
-            }
-        };
-        self.write(send).await
-    }
-
-    async fn arm(&self, key: &Key, step: &Id, at: Timestamp) -> Result<(), PortError> {
-        self.write(|state| state.send(at, &Message::Timer { key: key.clone(), step: step.clone() })).await
-    }
-}
-
-#[async_trait]
-impl Secrets for Backend {
-    async fn get(&self, reference: &str) -> Result<Vec<u8>, SecretError> {
-        panic!("rollouts asked for the secret {reference}")
-    }
-
-    async fn put(&self, name: &str, _: &str) -> Result<String, PortError> {
-        panic!("rollouts stored the secret {name}")
-    }
-}
-
-#[async_trait]
-impl Alarms for Backend {
-    async fn state(&self, _: &str, _: Timestamp) -> AlarmState {
-        self.state().alarm.clone().unwrap_or(AlarmState::Quiet)
     }
 }
