@@ -50,7 +50,7 @@ async fn the_tutorial_and_the_sandboxs_page_run_in_the_sandbox() -> Result<()> {
     let (sandbox, fleet) = (Sandbox::start(&[]).await?, Fleet::new(None)?);
     let wrong = follow(include_str!("../../../../docs/start/tutorial.md"), &sandbox, &fleet).await?;
     assert!(wrong.is_empty(), "{wrong:?}");
-    assert_eq!(fleet.summary().await?, "4 complete: prod-1 done, prod-2 done, dev done");
+    assert_eq!(fleet.summary().await?, "7 complete: dev done, prod-1 done, prod-2 done");
     let wrong = follow(include_str!("../../../../docs/start/sandbox.md"), &sandbox, &fleet).await?;
     assert!(wrong.is_empty(), "{wrong:?}");
     sandbox.stop(Signal::INT).await
