@@ -92,9 +92,9 @@ pub const MUTATIONS: [Mutation; 10] = [
         failure: "breaks rule 4",
     },
     Mutation {
-        safeguard: "the refusal of a second undo",
-        file: "shared/rollouts/src/admin/undo.rs",
-        edit: ["(None, Some(undo), true) =>", "(None, Some(undo), true) if false =>"],
+        safeguard: "the comparison with the newest rollout",
+        file: "shared/rollouts/src/admin/apply.rs",
+        edit: ["State::Complete if is_same &&", "State::Complete if false &&"],
         program: WAVES,
         module: Some("model"),
         failure: "breaks rule 5",

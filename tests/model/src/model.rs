@@ -26,6 +26,15 @@ pub struct Model {
     pub is_at_rest: bool,
 }
 
+/// What has gone wrong with the set that a command is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Trouble {
+    None,
+    RolledBack,
+    /// Its rollout is halted, or has left a cluster behind.
+    Unfinished,
+}
+
 impl Model {
     pub fn new(system: &mut impl System) -> Self {
         let mut fleet: Fleet = CLUSTERS.map(|name| (name, Cluster::default())).into();
@@ -46,7 +55,7 @@ impl Model {
     }
 
     pub fn check(&mut self, step: &Step, reply: &Reply, system: &mut impl System) -> Result<(), Fault> {
-        let (had_trouble, rollouts) = (self.has_trouble(), self.rollouts());
+        let (was, rollouts) = (self.trouble(&step.command), self.rollouts());
         self.note(&step.command, reply);
         self.fleet.iter_mut().for_each(|(name, cluster)| cluster.look(system.live(name)));
         let firsts: Vec<_> = self.sets.values().map(|set| set.rollouts.len().saturating_sub(1)).collect();
@@ -82,15 +91,17 @@ impl Model {
         }
         outcomes.into_iter().collect::<Result<(), _>>()?;
         self.check_success(step, reply)?;
-        // A command that has failed, or has left a cluster behind, is a new try when it is repeated.
-        let is_same = self
-            .fleet
-            .values()
-            .all(|it| it.before.releases == it.live.releases && it.before.objects == it.live.objects);
-        Rule::Repeats.holds(!step.is_repeated || is_same, || "it has changed a cluster".into())?;
-        Rule::Repeats.holds(!step.is_repeated || had_trouble || rollouts == self.rollouts(), || {
-            "it has started a rollout".into()
-        })
+        if step.is_repeated { self.check_repeat(step, was, rollouts) } else { Ok(()) }
+    }
+
+    /// The fifth rule. Applying a file that has failed, or has left a cluster behind, is a new try.
+    fn check_repeat(&self, step: &Step, was: Trouble, rollouts: usize) -> Result<(), Fault> {
+        let is_apply = matches!(step.command, Command::Set(_, Verb::Apply { .. } | Verb::Sync { .. }));
+        let is_retry = is_apply && was == Trouble::RolledBack;
+        let is_same = |it: &Cluster| it.before.releases == it.live.releases && it.before.objects == it.live.objects;
+        Rule::Repeats.holds(is_retry || self.fleet.values().all(is_same), || "it has changed a cluster".into())?;
+        let may_start = is_retry || was == Trouble::Unfinished;
+        Rule::Repeats.holds(may_start || rollouts == self.rollouts(), || "it has started a rollout".into())
     }
 
     /// The releases that a rollout of another set has adopted, or is to adopt.
@@ -99,13 +110,15 @@ impl Model {
         others.flat_map(|it| it.file.addons.values()).filter(|it| it.adopt).map(|it| it.release.clone()).collect()
     }
 
-    fn has_trouble(&self) -> bool {
-        let is_troubled = |set: &Set| {
-            set.status.state == "halted"
-                || set.history.get(1).is_some_and(|it| it.state == "rolled back")
-                || set.status.clusters().any(|it| matches!(it.state.as_str(), "failed" | "skipped" | "unreachable"))
-        };
-        self.sets.values().any(is_troubled)
+    fn trouble(&self, command: &Command) -> Trouble {
+        let Command::Set(name, _) = command else { return Trouble::None };
+        let Set { status, history, .. } = &self.sets[name];
+        let is_behind = status.clusters().any(|it| matches!(it.state.as_str(), "failed" | "skipped" | "unreachable"));
+        match history.get(1).map(|it| it.state.as_str()) {
+            Some("rolled back") if !matches!(command, Command::Set(_, Verb::Undo { .. })) => Trouble::RolledBack,
+            _ if status.state == "halted" || is_behind => Trouble::Unfinished,
+            _ => Trouble::None,
+        }
     }
 
     fn note(&mut self, command: &Command, reply: &Reply) {

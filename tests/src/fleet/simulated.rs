@@ -245,7 +245,13 @@ async fn halt(ports: &Ports, cluster: &str, addon: &str, before: Progress) -> Re
     let cause = format!("cluster {cluster} failed: {detail}");
     let through = vec![ObjectRef::new("Wave", "", "prod-eu"), ObjectRef::new("Cluster", "", cluster)];
     let leads = vec![Lead { through, key: on_cluster, problem: String::new() }];
-    let halt = Some(Halt { cause: cause.clone(), cluster: Some(cluster.into()), rolls_back: false, is_last: false });
+    let halt = Some(Halt {
+        cause: cause.clone(),
+        cluster: Some(cluster.into()),
+        rolls_back: false,
+        is_last: false,
+        adopts: false,
+    });
     let (state, detail) = (State::Halted, cause.clone());
     let progress =
         Progress { number: 2, state, detail, halt, position: 1, stage: Stage::Update, actions_seen: 2, ..before };

@@ -359,7 +359,7 @@ pub fn next_command(set: &str, progress: &Progress, wave: &str, flags: &str) -> 
         (State::AwaitingApproval, _) => Some(approve(wave)),
         (State::Paused, _) => Some(format!("Run {}.", command("resume", ""))),
         (_, Some(halt)) if !halt.rolls_back => {
-            let undo = progress.base.as_ref().map(|_| format!(", go back with {}", command("undo", "")));
+            let undo = progress.can_undo().then(|| format!(", go back with {}", command("undo", "")));
             let skip = halt
                 .cluster
                 .as_ref()

@@ -51,7 +51,10 @@ impl Set {
             }
             approved = Some(list);
         }
-        self.record(ports, action).await.map(|()| approved)
+        if action.verb != Verb::Pause || !self.head.is_paused() {
+            self.record(ports, action).await?;
+        }
+        Ok(approved)
     }
 
     /// For an `apply` that has started nothing: has the failed clusters tried again. Returns whether there are any.
@@ -128,7 +131,7 @@ impl Set {
     fn ways_on(&self, may_resume: bool) -> String {
         let command = |verb: &str| format!("`podless rollout {verb} {}`", self.name);
         let resume = may_resume.then(|| format!("mend the cluster and run {}", command("resume")));
-        let undo = self.progress.base.as_ref().map(|_| format!("go back with {}", command("undo")));
+        let undo = self.progress.can_undo().then(|| format!("go back with {}", command("undo")));
         let apply = "apply the file again, with a fix or with another cluster in that wave".to_owned();
         [resume, undo, Some(apply)].into_iter().flatten().collect::<Vec<_>>().join("; or ")
     }

@@ -40,11 +40,17 @@ struct Earlier {
 }
 
 impl Set {
-    /// Starts the undo, and returns its number.
+    /// Starts the undo, and returns its number. If the same undo is under way, it returns the number of that one.
     pub async fn undo(&self, ports: &Ports, undoing: &Undoing<'_>, by: &str) -> Result<u64, Error> {
         let (draft, list) = Draft::of_undo(ports, self, undoing).await?;
         if undoing.shown.is_some_and(|shown| shown != list.digest()) {
             return Err(Error::NotAsShown);
+        }
+        let aim = |it: &Rollout| it.undo.as_ref().map(|undo| (undo.to.number, undo.since, it.prune));
+        let is_running =
+            !matches!(self.state_of(self.number()), State::Complete | State::Halted) && !self.head.is_paused();
+        if is_running && draft.newest.as_ref().and_then(aim) == aim(&draft.rollout) {
+            return Ok(self.number());
         }
         draft.start(&list, by).await
     }
@@ -169,6 +175,9 @@ impl<'a> Draft<'a> {
             }
         }
         draft.rollout.undo.iter_mut().for_each(|undo| undo.gated.clone_from(&gated));
+        if draft.is_behind() && undoing.cause.is_none() {
+            return Err(Error::Behind);
+        }
         let list = draft.effect().await?.list;
         if to.number == 0 && !list.has(Kind::Return) && undoing.cause.is_none() && newest.undo.is_none() {
             return Err(Error::NothingToUndo(newest.number));

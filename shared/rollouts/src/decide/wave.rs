@@ -183,6 +183,12 @@ impl Decider<'_> {
         let others =
             self.facts.wave(progress).map_or(0, |(_, roster)| roster.size.saturating_sub(progress.dropped + 1));
         let is_last = others == 0 && !self.facts.hurries(progress);
-        progress.halt.get_or_insert(Halt { cause, cluster: cluster.map(Into::into), rolls_back, is_last });
+        progress.halt.get_or_insert(Halt {
+            cause,
+            cluster: cluster.map(Into::into),
+            rolls_back,
+            is_last,
+            adopts: rollout.adopts,
+        });
     }
 }

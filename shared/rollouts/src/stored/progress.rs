@@ -88,6 +88,9 @@ pub struct Halt {
     /// The cluster is the last of its wave, and so cannot be skipped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_last: bool,
+    /// The rollout adopts a release, so it can be undone even if it is the first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopts: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -157,6 +160,11 @@ impl Progress {
     /// The last rollout after which every add-on was known to be healthy.
     pub fn last_proof(&self) -> u64 {
         self.last_whole.or(self.base.as_ref().map(|base| base.number)).unwrap_or_default()
+    }
+
+    /// Whether there is something to go back to from a halt.
+    pub fn can_undo(&self) -> bool {
+        self.base.is_some() || self.halt.as_ref().is_some_and(|halt| halt.adopts)
     }
 
     /// The rollouts that a latecomer may get.

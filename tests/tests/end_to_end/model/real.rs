@@ -115,11 +115,11 @@ impl Real {
             }
             Command::Down(name) => {
                 self.is_any_down = self.reachable.remove(name);
-                format!("cluster pause {name}")
+                format!("pause --cluster {name}")
             }
             Command::Up(name) => {
                 self.is_any_down = !self.reachable.insert(name);
-                format!("cluster resume {name}")
+                format!("resume --cluster {name}")
             }
             Command::Wait | Command::Rest => return Ok(Reply::default()),
             Command::Set(set, verb) => self.line(set, verb).await?,
