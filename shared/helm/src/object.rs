@@ -12,6 +12,9 @@ use serde_json::Value;
 
 use crate::manifest::{HELM_MANAGER, ObjectError, identity, text};
 
+/// What a report says of a release's object that is missing. `podless apply` goes by these words.
+pub const WAS_DELETED: &str = "was deleted";
+
 const CONCURRENT_CALLS: usize = 8;
 
 #[derive(Clone, Debug, Default)]

@@ -179,6 +179,13 @@ impl Attempt {
         self.slots(Event::Test)
     }
 
+    /// The hooks that the attempt has yet to run if nothing stops it, in order.
+    pub fn hooks_left(&self) -> Result<Vec<HookSlot>, ObjectError> {
+        let (before, after) = self.verb().events();
+        let events = (!self.progress.is_applied).then_some(before).into_iter().chain(after);
+        Ok(events.map(|event| self.slots_left(event)).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
     /// The hooks of an event that have not succeeded yet.
     pub(crate) fn slots_left(&self, event: Event) -> Result<Vec<HookSlot>, ObjectError> {
         let has_succeeded =

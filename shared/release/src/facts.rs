@@ -106,6 +106,8 @@ pub(crate) struct Found {
     pub manager: Option<Manager>,
     /// Whether an earlier revision had it as a hook.
     pub was_hook: bool,
+    /// For a hook: whether an earlier revision has run it, so that what has its name is the chart's own.
+    pub has_run: bool,
     /// For an object that is dropped: how the release that it was taken from renders it, if that still has it.
     pub heir: Option<Value>,
     /// For a `StatefulSet` that is uninstalled: its claims, each with its live metadata.

@@ -37,6 +37,10 @@ pub use facts::{Contested, Key, Options, Survey};
 pub use operation::{Action, Keep, ObjectOperation, Operation, Plan, Write};
 pub use plan::{plan, plan_crds, plan_removal};
 pub use progress::{DROPPED, Progress, Verb};
-pub use rules::{claim::shared_namespace, kinds::holds_data, refusals};
+pub use rules::{
+    claim::shared_namespace,
+    kinds::{holds_data, outcome},
+    refusals,
+};
 pub use run::{Cause, Ending, Failure, Runner, Wait, let_jobs_expire};
 pub use survey::Surveyor;

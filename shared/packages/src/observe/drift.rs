@@ -10,7 +10,7 @@ use podless_helm::{
     crd,
     manifest::{CRD, ObjectError, items, owner, set_owner},
     matcher::{Matcher, MatcherError, PatchTarget},
-    object::{Object, all},
+    object::{Object, WAS_DELETED, all},
     values::Mask,
 };
 use podless_release::{refusals::is_mistyped, shared_namespace};
@@ -97,7 +97,7 @@ impl Comparison<'_> {
             set_owner(&mut wanted.body, self.release);
         }
         let Some(live) = live else {
-            return Ok((!wanted.expires()).then(|| "was deleted".into()));
+            return Ok((!wanted.expires()).then(|| WAS_DELETED.into()));
         };
         if let Some((namespace, release)) = owner(&live).filter(|owner| !is_shared && *owner != self.release) {
             return Err(ObjectError::OtherOwner(format!("{namespace}/{release}")));

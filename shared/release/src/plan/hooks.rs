@@ -46,8 +46,8 @@ pub fn operations(
             continue;
         }
         let object = found.object.reference.clone();
-        // A new hook would delete or overwrite it, and whoever made it did not mean it for a hook.
-        let is_foreign = !found.was_hook && !is_hook(live) && !context.owns(live) && !options.adopts;
+        // The hook would delete or overwrite it, and whoever made it did not mean it for a hook.
+        let is_foreign = !found.has_run && !is_hook(live) && !context.owns(live) && !options.adopts;
         refusals.extend(match context.other_owner(live) {
             Some(release) => Some(Refusal::OtherRelease { object, release }),
             None => (is_foreign && found.kind() != CRD).then_some(Refusal::Unowned(object)),

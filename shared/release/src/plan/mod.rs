@@ -31,12 +31,19 @@ use writes::Writes;
 
 /// For an attempt that is resumed, it lists only what is left.
 pub fn plan(mut attempt: Attempt, survey: Survey, options: &Options) -> Result<Plan, Error> {
-    let Survey { context, has_objects, wanted, unwanted, hooks } = survey;
+    let Survey { context, has_objects, wanted, mut unwanted, hooks } = survey;
     let (verb, (before, after), is_applied) = (attempt.verb(), attempt.verb().events(), attempt.progress.is_applied);
     let mut refusals = Vec::new();
     let mut hooks_of = |event| hooks::operations(&context, options, &attempt, &hooks, event, &mut refusals);
     let first = if is_applied { Vec::new() } else { hooks_of(before)? };
     let last = after.map(&mut hooks_of).transpose()?.unwrap_or_default();
+
+    // An object that the chart has made a hook of is replaced by that hook before anything is deleted.
+    let is_hook_first = |body: &Value| {
+        let is_it = |hook: &Value| identity(hook, &context.namespace) == identity(body, &context.namespace);
+        first.iter().any(|operation| matches!(operation, Operation::RunHook(slot) if is_it(&slot.body)))
+    };
+    unwanted.retain(|found| !verb.makes_revision() || !is_hook_first(&found.object.body));
 
     let hook_bodies = attempt.content.hook_objects()?;
     let is_in_chart = wanted.iter().any(|it| it.kind() == "Namespace" && it.object.reference.name == context.namespace);

@@ -95,4 +95,15 @@ mod tests {
             (None, None)
         );
     }
+
+    #[test]
+    fn kubectl_loses_its_entry_once_helm_has_one_but_an_edit_by_hand_does_not() {
+        let [helm, made, edit] =
+            ["helm", "kubectl-client-side-apply", "kubectl-edit"].map(|it| entry(it, "Apply", &json!({})));
+        assert_eq!(
+            without_kubectl(&[made.clone(), helm.clone(), edit.clone()]),
+            Some(vec![helm.clone(), edit.clone()])
+        );
+        assert_eq!((without_kubectl(&[helm, edit.clone()]), without_kubectl(&[made, edit])), (None, None));
+    }
 }

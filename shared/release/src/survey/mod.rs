@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use podless_core::cluster::Reader;
 use podless_helm::{
     chart::Identity,
-    manifest::{CRD, identity, is_helm_manager, items, text},
+    manifest::{self, CRD, identity, is_helm_manager, items, text},
     object::{Discovery, all},
     records::{Content, History, Mark, Revision, Status},
 };
@@ -41,6 +41,37 @@ struct Earlier<'a> {
     content: Arc<Content>,
     /// Whether the live objects are its own, as far as nothing has failed since.
     is_deployed: bool,
+}
+
+/// The objects of earlier revisions' hooks, each with whether that revision has run it.
+struct EarlierHooks {
+    namespace: String,
+    runs: BTreeMap<[String; 4], bool>,
+}
+
+impl EarlierHooks {
+    fn of(earlier: &[Earlier<'_>], namespace: &str) -> Result<Self, Error> {
+        let mut hooks = Self { namespace: namespace.into(), runs: BTreeMap::new() };
+        for hook in earlier.iter().flat_map(|it| &it.content.hooks) {
+            for body in manifest::parse(&hook.manifest)? {
+                let key = hooks.key(&body);
+                *hooks.runs.entry(key).or_default() |= hook.last_run().is_some();
+            }
+        }
+        Ok(hooks)
+    }
+
+    fn key(&self, body: &Value) -> [String; 4] {
+        identity(body, &self.namespace).map(String::from)
+    }
+
+    fn has(&self, body: &Value) -> bool {
+        self.runs.contains_key(&self.key(body))
+    }
+
+    fn has_run(&self, body: &Value) -> bool {
+        self.runs.get(&self.key(body)) == Some(&true)
+    }
 }
 
 impl<'a> Surveyor<'a> {
@@ -79,15 +110,12 @@ impl<'a> Surveyor<'a> {
             after.filter(|_| !skips_hooks).map(|event| attempt.slots_left(event)).transpose()?.into_iter().flatten(),
         );
         let is_surveyed = |slot: &HookSlot| self.options.tries_all || holds_data(&slot.body);
-        let needs_earlier = has_objects || slots.iter().any(is_surveyed);
+        let needs_earlier = has_objects || slots.iter().any(|slot| is_surveyed(slot) || !attempt.is_resumed());
         let earlier = if needs_earlier { self.earlier(Some(attempt)).await? } else { Vec::new() };
-        let earlier_hooks = earlier.iter().map(|it| it.content.hook_objects()).collect::<Result<Vec<_>, _>>()?.concat();
-        let namespace = &self.history.namespace;
-        let was_hook =
-            |body: &Value| earlier_hooks.iter().any(|it| identity(it, namespace) == identity(body, namespace));
-        // A hook that is new may have the name of someone's object. That is looked at before the first write.
-        let is_new = |slot: &HookSlot| !attempt.is_resumed() && verb.makes_revision() && !was_hook(&slot.body);
-        slots.retain(|slot| is_surveyed(slot) || is_new(slot) && !slot.is_awaited());
+        let earlier_hooks = EarlierHooks::of(&earlier, &self.history.namespace)?;
+        // A hook that has not run before may have the name of someone's object. That is looked at before the first write.
+        let is_new = |slot: &HookSlot| !attempt.is_resumed() && !earlier_hooks.has_run(&slot.body);
+        slots.retain(|slot| (is_surveyed(slot) || is_new(slot)) && slot.body["metadata"]["name"].is_string());
 
         let chart = (verb != Verb::Uninstall).then(|| attempt.content.chart());
         let context = Context {
@@ -105,8 +133,11 @@ impl<'a> Surveyor<'a> {
         }
         self.read_live(wanted.iter_mut().chain(&mut unwanted).chain(&mut hooks)).await?;
         note_writers(wanted.iter_mut().chain(&mut unwanted).chain(&mut hooks), &earlier);
-        for found in wanted.iter_mut().chain(&mut hooks) {
-            found.was_hook = was_hook(&found.object.body);
+        for found in &mut wanted {
+            found.was_hook = earlier_hooks.has(&found.object.body);
+        }
+        for found in &mut hooks {
+            found.has_run = earlier_hooks.has_run(&found.object.body);
         }
         self.read_usage(&context, wanted.iter_mut().chain(&mut hooks)).await?;
         self.read_managers(&context, &mut wanted).await?;

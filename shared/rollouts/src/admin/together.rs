@@ -148,4 +148,33 @@ mod tests {
         let hazards = reviewed(ours, Ties { uses: [thing()].into(), ..Ties::default() }).hazards;
         assert_eq!(hazards, ["stops serving Thing in a.example/v1, which is used by other"]);
     }
+
+    /// What each of the add-ons `a` and `b` is left with, if both have an operation on one object.
+    fn settled(kind: &str, operations: [Operation; 2]) -> Vec<String> {
+        let object = podless_core::ObjectRef::new(kind, "", "one");
+        let forecast = |operation| Forecast {
+            objects: vec![ObjectChange { operation, object: object.clone(), ..ObjectChange::default() }],
+            ..Forecast::default()
+        };
+        let mut forecasts = ["a", "b"].map(String::from).into_iter().zip(operations.map(forecast)).collect();
+        review(&mut forecasts);
+        let said = |it: Forecast| {
+            let errors = it.objects.into_iter().filter_map(|change| change.error);
+            errors.chain(it.notes).chain(it.hazards).collect()
+        };
+        forecasts.into_values().map(said).collect()
+    }
+
+    #[test]
+    fn only_one_add_on_may_create_an_object() {
+        use Operation::{Change, Create, Delete};
+        for (kind, operations, expected) in [
+            ("ClusterRole", [Create, Create], ["", "the add-on a has it too"]),
+            ("Namespace", [Create, Create], ["", ""]),
+            ("CustomResourceDefinition", [Create, Create], ["", ""]),
+            ("ClusterRole", [Delete, Change], ["ClusterRole/one is handed over to b", ""]),
+        ] {
+            assert_eq!(settled(kind, operations), expected, "{kind}");
+        }
+    }
 }

@@ -5,6 +5,7 @@
 use podless_testbed::{Chart, Result, Run, Stack, fleet::Fleet};
 use tokio::sync::{Mutex, MutexGuard};
 
+mod applier;
 mod console;
 mod first_use;
 mod gates;

@@ -96,3 +96,51 @@ pub async fn another_releases_object_is_neither_changed_nor_deleted(plane: &Cont
     assert_eq!((bench.settle("web").await?.next, bench.object("configmap/moved").await?), (Ok(Next::Gone), before));
     Ok(())
 }
+
+pub async fn an_object_that_another_release_has_just_made_is_not_taken(plane: &ControlPlane) -> Result<()> {
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: wanted}, data: {by: {{ .Release.Name }} } }";
+    let chart = web().file("templates/map.yaml", map);
+    let bench = Bench::new(plane, std::slice::from_ref(&chart)).await?;
+    let mut rival = plane.helm()?;
+    rival.args(["install", "rival", "-n", &bench.site.target]).arg(chart.package().await?);
+    // The rival gets in after the survey has found the name free, and before the write.
+    let mut rival = Some(rival);
+    bench.stepper.proxy.spoil(move |call| {
+        if let Some(mut rival) = rival.take_if(|_| call.is_write() && call.path.ends_with("/configmaps/wanted")) {
+            assert!(rival.output().is_ok_and(|output| output.status.success()));
+        }
+        None
+    });
+    bench.stall("web", json!({}), "*/wanted*belongs to release */rival*").await?;
+    bench.site.delete("web").await?;
+    assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
+    assert_eq!(bench.object("configmap/wanted").await?["data"]["by"], "rival");
+    Ok(())
+}
+
+pub async fn a_hook_does_not_replace_someones_object(plane: &ControlPlane) -> Result<()> {
+    let hooks = "{{ with .Values.map }}\n\
+        {apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, annotations: {helm.sh/hook: {{ . }} } } }\n\
+        {{ end }}\n---\n{{ with .Values.job }}\n\
+        {apiVersion: batch/v1, kind: Job, metadata: {name: theirs, annotations: {helm.sh/hook: {{ . }} } },\n\
+         spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: none}]} } } }\n{{ end }}";
+    let bench = Bench::new(plane, &[web().file("templates/hooks.yaml", hooks)]).await?;
+    bench.kubectl(&["create", "configmap", "theirs"]).await?;
+    bench.kubectl(&["create", "job", "theirs", "--image=none"]).await?;
+    let uids = || bench.kubectl(&["get", "configmap/theirs", "job/theirs", "-o=jsonpath={.items[*].metadata.uid}"]);
+    let before = uids().await?;
+    bench.stall("web", json!({"config": "map: pre-install"}), "*ConfigMap/*/theirs*no Helm release owns it*").await?;
+    bench.stall("web", json!({"config": "job: post-install"}), "*Job/*/theirs*no Helm release owns it*").await?;
+
+    // An earlier revision that has the hook, and has never run it, gives it no right to the name.
+    bench.succeed("web", json!({"config": "map: pre-upgrade"})).await?;
+    bench.stall("web", json!({"config": "{map: pre-upgrade, a: b}"}), "*ConfigMap/*/theirs*").await?;
+    bench.succeed("web", json!({"config": "map: pre-delete"})).await?;
+    bench.site.delete("web").await?;
+    assert_ne!(bench.settle("web").await?.next, Ok(Next::Gone));
+    assert_eq!(uids().await?, before);
+
+    bench.kubectl(&["delete", "configmap/theirs"]).await?;
+    assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
+    Ok(())
+}

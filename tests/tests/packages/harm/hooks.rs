@@ -109,6 +109,26 @@ pub async fn a_hook_with_a_generated_name_runs_once(plane: &ControlPlane) -> Res
     Ok(())
 }
 
+pub async fn an_object_may_become_a_hook_and_turn_back(plane: &ControlPlane) -> Result<()> {
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: turns, annotations: {{ toJson .Values.marks }} } }";
+    let bench = Bench::new(plane, &[web().file("templates/map.yaml", map)]).await?;
+    for events in ["pre-install", "", "pre-upgrade", "", "post-upgrade", ""] {
+        let marks = if events.is_empty() { json!({}) } else { json!({"helm.sh/hook": events}) };
+        bench.succeed("web", json!({"config": json!({"marks": marks}).to_string()})).await?;
+        let annotations = bench.object("configmap/turns").await?["metadata"]["annotations"].take();
+        assert_eq!(
+            (&annotations["helm.sh/hook"], annotations["meta.helm.sh/release-name"].is_string()),
+            (&marks["helm.sh/hook"], events.is_empty()),
+            "{events}: {annotations}"
+        );
+        assert_eq!(bench.warnings().await?, "", "{events}");
+    }
+    bench.site.delete("web").await?;
+    assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
+    assert!(!bench.has("configmap/turns").await?);
+    Ok(())
+}
+
 pub async fn a_job_expires_only_once_its_outcome_is_known(plane: &ControlPlane) -> Result<()> {
     let template = job("name: '{{ .Release.Name }}'", "ttlSecondsAfterFinished: 0,");
     let bench = Bench::new(plane, &[web().file("templates/job.yaml", &template)]).await?;

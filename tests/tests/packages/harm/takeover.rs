@@ -53,6 +53,16 @@ pub async fn what_kubectl_made_is_taken_over_and_outlives_the_release(plane: &Co
     Ok(())
 }
 
+pub async fn a_field_that_kubectl_had_too_goes_when_the_chart_drops_it(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::new(plane, &[Chart::new("proxy", "1.0.0").file("templates/settings.yaml", SETTINGS)]).await?;
+    let arguments = ["apply", "-n", &bench.site.target, "-f", "-"];
+    plane.kubectl()?.args(arguments).feed(&settings(&json!({})).to_string()).await?;
+    bench.succeed("proxy", json!({"config": "data: {a: old, c: new}", "adopt": true})).await?;
+    bench.succeed("proxy", json!({"config": "data: {c: new}"})).await?;
+    assert_eq!(bench.object("configmap/settings").await?["data"], json!({"b": "old", "c": "new"}));
+    Ok(())
+}
+
 pub async fn what_argo_cd_made_is_taken_over_once_it_lets_go(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::new(plane, &[Chart::new("shop", "1.0.0").file("templates/settings.yaml", SETTINGS)]).await?;
     let (name, spec) = (&bench.site.target, json!({"config": "data: {a: new}", "adopt": true}));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use podless_core::{Condition, Key, ObjectRef, Ports, store::Record};
 use podless_fleet::rollouts::POLL;
+use podless_helm::object::WAS_DELETED;
 use podless_rollouts::stored::{ClusterState, Member};
 use podless_sets::{PACKAGES, cluster_key, package::namespace_for};
 
@@ -23,15 +24,15 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
     let mut members = Vec::from_iter(Member::all(&ports.table, set).await?.into_values());
     members.retain(|member| member.state == ClusterState::Done && member.terms.only.is_none());
     let sets: Vec<_> = members.iter().map(|member| cluster_key(set, &member.cluster.name)).collect();
-    let records = match engine::start(opened, start).await? {
-        None => read(ports, &sets).await?,
+    let (records, looked_at) = match engine::start(opened, start).await? {
+        None => (read(ports, &sets).await?, Vec::new()),
         Some(host) => {
             let look = async {
                 // The set goes first, since it makes a deleted Package again, and last, to sum the Packages up.
                 step(host.ports(), &sets, false).await?;
-                step(host.ports(), &Vec::from_iter(members.iter().flat_map(packages)), false).await?;
+                let looked_at = step(host.ports(), &Vec::from_iter(members.iter().flat_map(packages)), false).await?;
                 let records = step(host.ports(), &sets, true).await?;
-                step(host.ports(), &[podless_sets::set_key(set)], false).await.map(|_| records)
+                step(host.ports(), &[podless_sets::set_key(set)], false).await.map(|_| (records, looked_at))
             };
             host.run_during(look).await??
         }
@@ -40,7 +41,16 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
         let last = record.last.filter(|_| record.condition == Condition::Stalled && !record.paused)?;
         Some(format!("on {}, {}", record.key.cluster, last.report.detail))
     };
-    Ok(records.into_iter().filter_map(trouble).collect())
+    Ok(records.into_iter().filter_map(trouble).chain(looked_at.iter().filter_map(missing)).collect())
+}
+
+/// A Package stays ready although it lacks objects, if it may not repair drift or the API server has refused that.
+fn missing(Record { key, last, .. }: &Record) -> Option<String> {
+    let report = &last.as_ref().filter(|last| last.report.condition == Condition::Ready)?.report;
+    let deleted = report.waits_for.iter().filter(|obstacle| obstacle.problem == WAS_DELETED);
+    let names = Vec::from_iter(deleted.map(|obstacle| obstacle.object.to_string())).join(", ");
+    let way_out = "that is put back only with driftDetection.mode: enabled, and if the API server allows it";
+    (!names.is_empty()).then(|| format!("on {}, {} has lost {names}; {way_out}", key.cluster, key.object.name))
 }
 
 fn packages(member: &Member) -> impl Iterator<Item = Key> {

@@ -4,15 +4,16 @@
 //! that it is secret. And if a release may hold values from Secrets, only words that are known from elsewhere get
 //! through: a template can encode, cut or join a value before an error quotes it, so searching for it is not enough.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::{cell::LazyCell, collections::HashSet, ops::Range, sync::LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use podless_core::{ObjectRef, Obstacle};
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::values::Values;
 
+mod ordinary;
 mod quotes;
 
 const HIDDEN: &str = "***";
@@ -27,8 +28,12 @@ static POSITION: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\.(yaml|yml|tpl|txt)(:\d+){1,2}|\[\d+\]").ok());
 
 /// A password in a URL or in a flag.
-static EMBEDDED: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?i)://[^\s:/@]*:([^\s/@$]{4,})@|(?:password|passwd|token)=([^\s&;$]{4,})").ok());
+static EMBEDDED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let name = "(?:password|passwd|token|api[-_]?key|client[-_]?secret)";
+    let (in_url, after_sign) = (r"://[^\s:/@]*:([^\s/@$]{4,})@", format!(r"{name}=([^\s&;$]{{4,}})"));
+    let after_space = format!(r#"--[\w.-]*{name} +["']?([^\s&;$"'-][^\s&;$"']{{3,}})"#);
+    Regex::new(&format!("(?i){in_url}|{after_sign}|{after_space}")).ok()
+});
 
 /// Secret values, in lower case. It has no `Debug`.
 #[derive(Clone, Default)]
@@ -65,7 +70,8 @@ impl Mask {
     pub fn add_config(&mut self, config: &Values, is_plain: bool) {
         each_leaf(config, |name, text| {
             self.secrets.extend(embedded_in(&text));
-            if is_secret_name(name) {
+            // An environment variable or an annotation has to spell a switch as text.
+            if is_secret_name(name) && text.parse::<bool>().is_err() {
                 self.secrets.push(text.trim().to_lowercase());
                 // A template may quote it in an error after it has encoded it for a Secret.
                 self.secrets
@@ -135,13 +141,16 @@ impl Mask {
         // A value may have spaces in it, or be escaped, so that no single word of the message holds it.
         for secret in self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_PART && !self.is_strict()) {
             for form in [secret.clone(), secret.escape_default().to_string()] {
-                let pattern = Regex::new(&format!("(?i){}", regex::escape(&form)));
-                text = pattern.map_or(text.clone(), |pattern| pattern.replace_all(&text, HIDDEN).into());
+                text = self.without(&text, &form);
             }
         }
-        let mut shown: Vec<&str> = Vec::new();
-        for token in text.split_whitespace() {
-            if self.is_public(token, shown.last().copied().unwrap_or_default()) {
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let (phrases, mut start, mut shown) = (ordinary::phrases(&text, &self.secrets), 0, Vec::<&str>::new());
+        for token in text.split_terminator(' ') {
+            let end = start + token.strip_suffix([':', ',', ';']).filter(|it| !it.is_empty()).unwrap_or(token).len();
+            let is_fixed = ordinary::is_within(&phrases, &(start..end));
+            start += token.len() + 1;
+            if is_fixed || self.is_public(token, shown.last().copied().unwrap_or_default()) {
                 shown.push(token);
             } else if shown.last() != Some(&HIDDEN) {
                 shown.push(HIDDEN);
@@ -152,7 +161,7 @@ impl Mask {
 
     /// For the name of an object or a field, which is mostly made of words that nobody has listed.
     pub fn name(&self, name: &str) -> String {
-        if self.quotes_secret(name) { HIDDEN } else { name }.into()
+        if self.quotes_secret(name, |_, _| false) { HIDDEN } else { name }.into()
     }
 
     /// `problem` must be fit to show already.
@@ -161,10 +170,25 @@ impl Mask {
         Obstacle { object, problem }
     }
 
-    fn quotes_secret(&self, text: &str) -> bool {
+    /// Hides `secret` wherever it is not part of what the message would say anyway.
+    fn without(&self, text: &str, secret: &str) -> String {
+        let Ok(pattern) = Regex::new(&format!("(?i){}", regex::escape(secret))) else { return text.into() };
+        let phrases = LazyCell::new(|| ordinary::phrases(text, &self.secrets));
+        let replacement = |found: &Captures<'_>| {
+            let place = found.get_match().range();
+            let is_ordinary = ordinary::is_piece_of_word(text, &place) || ordinary::is_within(&phrases, &place);
+            if is_ordinary { &text[place] } else { HIDDEN }
+        };
+        pattern.replace_all(text, replacement).into()
+    }
+
+    /// A secret does not count where `is_ordinary` says so.
+    fn quotes_secret(&self, text: &str, is_ordinary: fn(&str, &Range<usize>) -> bool) -> bool {
         let text = text.to_lowercase();
-        let quotes = |secret: &String| {
-            if secret.len() < SHORTEST_PART { !secret.is_empty() && text == *secret } else { text.contains(secret) }
+        let quotes = |secret: &String| match secret.len() {
+            0 => false,
+            1..SHORTEST_PART => text == *secret,
+            length => text.match_indices(secret).any(|(at, _)| !is_ordinary(&text, &(at..at + length))),
         };
         self.secrets.iter().any(quotes)
     }
@@ -177,7 +201,7 @@ impl Mask {
         if is_limit && number.is_some_and(|number| number.len() == 1) {
             return true;
         }
-        if self.quotes_secret(number.unwrap_or(token)) {
+        if self.quotes_secret(number.unwrap_or(token), ordinary::is_piece_of_word) {
             return false;
         }
         let Some(public_words) = &self.public_words else { return true };
@@ -201,7 +225,8 @@ impl Mask {
 /// The passwords in the URLs and flags of a text, in lower case.
 fn embedded_in(text: &str) -> impl Iterator<Item = String> {
     let found = EMBEDDED.iter().flat_map(|pattern| pattern.captures_iter(text));
-    found.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str().to_lowercase()))
+    let values = found.filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str().to_lowercase()));
+    values.filter(|value| value.parse::<bool>().is_err())
 }
 
 /// Whether the name of a value or a key says that it is secret.
@@ -310,5 +335,51 @@ mod tests {
     #[test]
     fn a_name_is_hidden_only_if_it_holds_a_value() {
         assert_eq!([mask().name("web-1-x7k2p"), mask().name("web-90210")], ["web-1-x7k2p", "***"]);
+    }
+
+    #[test]
+    fn the_value_of_a_flag_is_hidden_however_it_follows() {
+        let config = json!({"args": ["--db-password", "next-item", "--token", "--verbose", "--level", "high"],
+            "command": ["sh", "-c", "run --api-key=after-sign --admin-password 'after-space' --port 8080"]});
+        let mask = Mask::new(None, config.as_object().unwrap());
+        assert_eq!(mask.message("next-item, after-sign, after-space,"), "***, ***, ***,");
+        assert_eq!(mask.message("--verbose high 8080"), "--verbose high 8080");
+    }
+
+    #[test]
+    fn a_password_in_a_plain_manifest_is_hidden() {
+        let env = json!([{"name": "DB_PASSWORD", "value": "in-env"}, {"name": "HOST", "value": "db-1"},
+            {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "login", "key": "user"}}}]);
+        let pod = json!({"kind": "Pod", "spec": {"containers": [{"args": ["--password", "in-args"], "env": env}]}});
+        let mut mask = Mask::default();
+        mask.add_manifests(&[pod, json!({"kind": "ConfigMap", "data": {"dsn": "pg://u:in-url@h"}})]);
+        assert_eq!(mask.message("in-env in-args in-url db-1 login user"), "*** db-1 login user");
+    }
+
+    #[test]
+    fn a_secret_that_is_an_ordinary_word_is_hidden_only_where_it_may_be_quoted() {
+        const LIMIT: &str = "Invalid value: ***: must be greater than or equal to 0";
+        for (secret, text, expected) in [
+            ("to", LIMIT, LIMIT),
+            ("value", LIMIT, LIMIT),
+            ("port", "kind is not supported", "kind is not supported"),
+            ("name", "metadata.namespace is missing", "metadata.namespace is missing"),
+            ("equal", "bad token equal", "bad token ***"),
+            ("to", "must be greater than or equal to to", "must be greater than or equal to ***"),
+            ("port", "bad token ports", "bad token ***"),
+            ("field is immutable", "bad token field is immutable", "bad token ***"),
+        ] {
+            let (config, mut secrets) = (json!({"password": secret}), Secrets::default());
+            secrets.add(config.as_object().unwrap());
+            for mask in [Mask::new(None, config.as_object().unwrap()), Mask::new(Some(secrets), &Values::new())] {
+                assert_eq!(mask.message(text).replace("***s", "***"), expected, "{secret}, {}", mask.is_strict());
+            }
+        }
+    }
+
+    #[test]
+    fn a_switch_is_no_secret_whatever_its_name() {
+        let config = json!({"ssl-passthrough": "true", "args": ["--use-token=false"]});
+        assert!(!Mask::new(None, config.as_object().unwrap()).knows_secrets());
     }
 }

@@ -6,11 +6,18 @@ use podless_helm::{
     manifest::{ObjectError, text},
     values::Mask,
 };
-use podless_release::{Attempt, HookSlot, Options, refusals};
+use podless_release::{Attempt, HookSlot, Options, outcome, refusals};
 use podless_sets::forecast::{Forecast, Need};
 
 use super::ties::api_of;
 use crate::{error::Error, observe::Observer};
+
+/// Such as `pre-upgrade Job/migrate`.
+pub fn line(hook: &HookSlot, mask: &Mask) -> String {
+    let metadata = &hook.body["metadata"];
+    let name = mask.name(metadata["name"].as_str().unwrap_or(text(&metadata["generateName"])));
+    format!("{} {}/{name}", hook.event(), text(&hook.body["kind"]))
+}
 
 pub async fn list(
     observer: &mut Observer<'_>,
@@ -19,9 +26,7 @@ pub async fn list(
     hook: HookSlot,
     forecast: &mut Forecast,
 ) -> Result<(), Error> {
-    let metadata = &hook.body["metadata"];
-    let name = mask.name(metadata["name"].as_str().unwrap_or(text(&metadata["generateName"])));
-    let line = format!("{} {}/{name}", hook.event(), text(&hook.body["kind"]));
+    let line = line(&hook, mask);
     forecast.hooks.push(line.clone());
 
     let (cluster, cache) = (observer.cluster, &mut observer.cache);
@@ -47,13 +52,17 @@ pub async fn list(
         // Its deletion policy has left the object of its last run, and Helm applies a hook over that.
         Err(ObjectError::Cluster(error)) if error.is_already_exists() && attempt.reuses(&hook, &object, options) => {
             let remedy = "delete that, list it in recreate, or give the hook the policy before-hook-creation";
-            let applied = object.dry_run(cluster, Write::Apply(&object.body)).await;
-            if matches!(applied, Err(ObjectError::Cluster(error)) if refusals::is_immutable(&error)) {
-                forecast.errors.push(format!("hook {line}: its last run is in the way; {remedy}"));
-            } else {
-                forecast
+            match object.dry_run(cluster, Write::Apply(&object.body)).await {
+                Err(ObjectError::Cluster(error)) if error.is_unreachable() => return Err(error.into()),
+                Err(ObjectError::Cluster(error)) if refusals::is_immutable(&error) => {
+                    forecast.errors.push(format!("hook {line}: its last run is in the way; {remedy}"));
+                }
+                Ok(applied) if outcome(&applied) == Some(false) => {
+                    forecast.errors.push(format!("hook {line}: its last run has failed, and is in the way; {remedy}"));
+                }
+                _ => forecast
                     .notes
-                    .push(format!("hook {line} does not run again, since its last run is still there; {remedy}"));
+                    .push(format!("hook {line} does not run again, since its last run is still there; {remedy}")),
             }
         }
         _ => {}

@@ -35,6 +35,7 @@ mod diff;
 mod hooks;
 mod objects;
 mod secrecy;
+mod stateful;
 mod ties;
 mod walk;
 

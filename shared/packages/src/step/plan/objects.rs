@@ -6,14 +6,14 @@ use podless_core::{
 };
 use podless_helm::{
     kinds::is_custom_group,
-    manifest::{CRD, ObjectError, items},
+    manifest::{CRD, ObjectError},
     object::{Object, all},
 };
 use podless_release::{Action, Keep, ObjectOperation, Refusal, Write, holds_data, refusals};
 use podless_sets::forecast::{ErrorKind, Forecast, Need, ObjectChange, Operation};
 use serde_json::{Map, Value};
 
-use super::{diff, secrecy::Secrecy, ties};
+use super::{diff, secrecy::Secrecy, stateful, ties};
 use crate::{
     error::Error,
     status::{list, why_refused},
@@ -52,8 +52,7 @@ impl Differ<'_> {
                     let served: Vec<_> = ties::served_by(&write.rendered).collect();
                     let withdrawn = write.live.iter().flat_map(ties::served_by).filter(|api| !served.contains(api));
                     forecast.ties.get_or_insert_default().withdraws.extend(withdrawn);
-                    forecast.notes.extend(self.orphans(&write));
-                    forecast.hazards.extend(self.scaled_away(&write));
+                    self.warn_of_claims(&write, forecast);
                     forecast.objects.extend(self.written(*write));
                 }
                 ObjectOperation::Keep(keep) => {
@@ -158,29 +157,13 @@ impl Differ<'_> {
         Some(change)
     }
 
-    /// A `StatefulSet` that is recreated leaves its pods to its replacement, which may not be able to use them.
-    fn orphans(&self, Write { action, object, live, .. }: &Write) -> Option<String> {
-        let (old, new) = (&live.as_ref()?["spec"], &object.body["spec"]);
-        let claims = |spec: &Value| {
-            Vec::from_iter(items(&spec["volumeClaimTemplates"]).map(|it| it["metadata"]["name"].clone()))
-        };
-        let what = match () {
-            () if *action != Action::Recreate || object.reference.kind != "StatefulSet" => return None,
-            () if old["selector"] != new["selector"] => "a new selector",
-            () if claims(old) != claims(new) => "other claims",
-            () => return None,
-        };
-        let name = self.change(Operation::Change, object).object;
-        Some(format!("{name} gets {what}, so its old pods will block the new ones until you delete them"))
-    }
-
-    /// Kubernetes deletes the claims of the pods that a `StatefulSet` loses, if its policy says so.
-    fn scaled_away(&self, Write { object, live, .. }: &Write) -> Option<String> {
-        let spec = &object.body["spec"];
-        let (old, new) = (live.as_ref()?["spec"]["replicas"].as_i64()?, spec["replicas"].as_i64()?);
-        let deletes = spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" && new < old;
-        let name = self.change(Operation::Change, object).object;
-        deletes.then(|| format!("scales {name} from {old} to {new}, which deletes the claims of the pods that go"))
+    fn warn_of_claims(&self, Write { action, object, live, verdict, .. }: &Write, forecast: &mut Forecast) {
+        let Some(live) = live.as_ref().filter(|_| object.reference.kind == "StatefulSet") else { return };
+        // A dry run knows the defaults, and the fields that others have set.
+        let after = verdict.as_ref().and_then(|it| it.as_ref().ok()).unwrap_or(&object.body);
+        let (name, old, new) = (self.change(Operation::Change, object).object, &live["spec"], &after["spec"]);
+        forecast.hazards.extend(stateful::scaled_away(&name, old, new));
+        forecast.notes.extend(stateful::left_behind(&name, old, new).filter(|_| *action == Action::Recreate));
     }
 
     /// For an object that is kept, and so gets a mark.

@@ -32,6 +32,7 @@ impl Walk<'_> {
             self.forecast.notes.push("its Package is deleted, and its release stays".into());
             return Ok(None);
         }
+        let mut is_installing = false;
         loop {
             let observed = Box::pin(self.observer.observe(progress.depth(), now)).await;
             self.note_version().await?;
@@ -46,11 +47,21 @@ impl Walk<'_> {
             match action {
                 Action::Begin | Action::AwaitDependencies(..) => {}
                 Action::Adopt(adoption) => self.assume_adopted(&adoption),
-                Action::Abandon(attempt) => self.assume_abandoned(&attempt),
+                Action::Abandon(attempt) => {
+                    self.list_unfinished(&attempt)?;
+                    is_installing = attempt.verb() == Verb::Install;
+                    self.assume_abandoned(&attempt);
+                }
                 Action::RecordNamespaces(edits) => self.assume_edited(edits),
                 Action::ApplyCrds(operations) => self.list_objects(Secrecy::of(&self.observer), operations).await?,
                 Action::Run(_, Some(cause)) => return Ok(Some(cause)),
-                Action::Run(planned, None) => return Box::pin(self.list(*planned)).await.map(|()| None),
+                Action::Run(planned, None) => {
+                    if is_installing && planned.verb() == Verb::Install && !planned.options.skips_hooks {
+                        let upgrade = Attempt::new(Verb::Upgrade, planned.plan.attempt.content.clone());
+                        self.list_possible(&upgrade, "if the unfinished install ends first")?;
+                    }
+                    return Box::pin(self.list(*planned)).await.map(|()| None);
+                }
                 Action::Remove(operations) => {
                     self.forecast.action = Intent::Uninstall;
                     return self.list_objects(Secrecy::of(&self.observer), operations).await.map(|()| None);
@@ -84,6 +95,29 @@ impl Walk<'_> {
         stored.namespace = adoption.namespace.clone().unwrap_or_default();
         self.observer.assume_located(stored);
         self.forecast.action = Intent::Adopt;
+    }
+
+    /// The attempt is ended only once the change has reached the cluster. Until then, the Package's steps go on with it.
+    fn list_unfinished(&mut self, attempt: &Attempt) -> Result<(), Error> {
+        let revision = attempt.content.version;
+        self.forecast
+            .notes
+            .push(format!("the work on revision {revision} is unfinished, and goes on until this change arrives"));
+        let status = self.observer.package.status.as_ref();
+        let skips_hooks = status.and_then(|status| status.spec.as_ref()).is_some_and(|spec| spec.disable_hooks);
+        if skips_hooks && attempt.verb() != Verb::Test {
+            return Ok(());
+        }
+        self.list_possible(attempt, &format!("if revision {revision} gets that far"))
+    }
+
+    /// For hooks that run or do not, depending on when the change reaches the cluster.
+    fn list_possible(&mut self, attempt: &Attempt, condition: &str) -> Result<(), Error> {
+        let left =
+            attempt.hooks_left().map_err(|source| self.observer.objects_error("reading the manifest", source))?;
+        let mask = self.observer.mask();
+        self.forecast.hooks.extend(left.iter().map(|hook| format!("{}, {condition}", hooks::line(hook, &mask))));
+        Ok(())
     }
 
     fn assume_abandoned(&mut self, attempt: &Attempt) {
