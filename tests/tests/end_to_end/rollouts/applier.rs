@@ -59,7 +59,7 @@ async fn a_secret_shows_neither_as_a_key_nor_after_a_flag_nor_in_a_manifest() ->
         let values = format!("{{token: '{secret}-d', args: [--password, '{secret}-e']}}");
         anyhow::Ok(file(&values, "  base: {manifests: ./base, namespace: NAMESPACE}\n"))
     };
-    let mut printed = plan(&fleet, &write("hunter2-old")?, 0, &["image: db", ": admin"]).await?;
+    let mut printed = plan(&fleet, &write("hunter2-old")?, 0, &["image: db", "(hidden 1): "]).await?;
     printed += &fleet.apply(&write("hunter2-old")?, "", 0).await?;
     printed += &plan(&fleet, &write("hunter2-new")?, 0, &["PodTemplate", "logins"]).await?;
     // No ConfigMap may have such a key, so the API server quotes it.
