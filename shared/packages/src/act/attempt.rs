@@ -167,6 +167,10 @@ impl Actor<'_, '_> {
         let (package, doing) = (self.observer.package, verb.doing());
         Ok(match ending.map_err(|source| self.observer.attempt_error(verb, source))? {
             Ending::Done => None,
+            Ending::Paused(rest) => {
+                self.step.save_memo(self.observer.memo).await?;
+                return Box::pin(self.work(verb, Work::Attempt(rest), options)).await;
+            }
             Ending::Failed(failure) => {
                 let error = Error::Failed { doing, release: package.release_name().into(), failure: failure.into() };
                 Some(Outcome::from_error(&error, &mask))

@@ -5,11 +5,16 @@ use std::time::Duration;
 use podless_core::{ClusterError, ObjectRef, Obstacle};
 use podless_helm::{manifest::ObjectError, records::ReleaseError};
 
-use crate::error::{Error, Refusal};
+use crate::{
+    error::{Error, Refusal},
+    operation::Plan,
+};
 
 #[derive(Debug)]
 pub enum Ending {
     Done,
+    /// Objects were kept, and no later step would find that out again. Tell people, and then run this rest of the plan.
+    Paused(Box<Plan>),
     /// The attempt is saved, and a later step resumes it.
     Waiting(Wait),
     /// The attempt has ended, and its record says so.

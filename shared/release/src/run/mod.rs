@@ -46,7 +46,10 @@ impl Runner<'_> {
             None => self.each(&mut attempt, operations.into()).await,
         };
         let failure = match ran {
-            Ok(()) => return Ok(Ending::Done),
+            Ok(left) if left.is_empty() => return Ok(Ending::Done),
+            Ok(left) => {
+                return Ok(Ending::Paused(Plan { attempt, operations: left.into(), refusals: Vec::new() }.into()));
+            }
             Err(Stop::Error(error)) => return Err(error),
             Err(Stop::Fail(failure)) => failure,
             Err(Stop::Wait(mut wait)) => {
@@ -98,9 +101,18 @@ impl Runner<'_> {
         Ok(Ending::Done)
     }
 
-    async fn each(&mut self, attempt: &mut Attempt, mut operations: VecDeque<Operation>) -> Result<(), Stop> {
+    /// Returns the operations that are left if it pauses.
+    async fn each(
+        &mut self,
+        attempt: &mut Attempt,
+        mut operations: VecDeque<Operation>,
+    ) -> Result<VecDeque<Operation>, Stop> {
         while let Some(operation) = operations.pop_front() {
             match operation {
+                Operation::MarkApplied | Operation::Finish if !self.kept.is_empty() => {
+                    operations.push_front(operation);
+                    break;
+                }
                 Operation::CreateNamespace { is_in_chart } => self.create_namespace(is_in_chart).await?,
                 Operation::Begin(record) => self.begin(attempt, record).await?,
                 Operation::RunHook(slot) => self.run_hook(attempt, &slot).await?,
@@ -118,7 +130,7 @@ impl Runner<'_> {
                 Operation::Finish => self.finish(attempt).await?,
             }
         }
-        Ok(())
+        Ok(operations)
     }
 
     async fn look_again(&mut self, attempt: &mut Attempt) -> Result<Vec<Operation>, Stop> {

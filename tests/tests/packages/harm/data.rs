@@ -1,7 +1,7 @@
 //! Only deleting a Package deletes data.
 
 use podless_core::Next;
-use podless_testbed::{Chart, ControlPlane, Crds, Result, Run, eventually};
+use podless_testbed::{Chart, ControlPlane, Crds, Fault, Result, Run, eventually};
 use serde_json::json;
 
 use super::{crd, with_claim};
@@ -31,6 +31,23 @@ pub async fn what_holds_data_outlives_an_upgrade(plane: &ControlPlane) -> Result
     bench.put_values("persistence: true").await?;
     bench.succeed("db", spec).await?;
     assert_eq!(bench.object("pvc/data").await?["metadata"]["uid"], uid, "the release has its volume back");
+    Ok(())
+}
+
+pub async fn what_was_kept_is_named_despite_a_kill(plane: &ControlPlane) -> Result<()> {
+    let bench = Bench::new(plane, &[with_claim("store")]).await?;
+    bench.succeed("store", json!({"config": "persistence: true"})).await?;
+    bench.site.apply("store", json!({})).await?;
+    let (stepper, key) = (&bench.stepper, bench.key("store"));
+    // The upgrade has ended by the time that the first revision is superseded.
+    stepper.proxy.spoil(|call| (call.is_write() && call.path.ends_with(".store.v1")).then_some(Fault::StallAfter));
+    assert!(stepper.step_until(&key, stepper.proxy.stalled()).await?.is_none());
+    stepper.proxy.mend();
+    stepper.outlast_lease();
+    bench.succeed("store", json!({})).await?;
+    for told in [bench.warnings().await?, bench.report("store").await?.detail] {
+        assert!(told.contains("/data (it is no longer in the release"), "{told}");
+    }
     Ok(())
 }
 

@@ -31,6 +31,7 @@ use values::*;
 
 podless_testbed::on_our_crds!("packages":
     what_holds_data_outlives_an_upgrade,
+    what_was_kept_is_named_despite_a_kill,
     an_emptied_source_stalls,
     a_release_is_not_upgraded_to_another_chart,
     adoption_drops_no_values,
