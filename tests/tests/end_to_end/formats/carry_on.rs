@@ -33,6 +33,14 @@ async fn the_rollouts_in_a_state_folder_of_93eba83_carry_on() -> Result<()> {
     Box::pin(restored.carries_on()).await
 }
 
+/// The undos are the first thing that this build does with the rows, so no step has brought them up to date.
+#[tokio::test]
+async fn the_rollouts_in_flight_in_a_state_folder_of_93eba83_can_be_undone() -> Result<()> {
+    let (sample, fleet) = state_folder()?;
+    let ports = StateDir::open(&fleet.folder.join("state"))?.ports(None);
+    Box::pin(Restored::new(&sample, &fleet, ports).await?.is_undone()).await
+}
+
 #[tokio::test]
 #[ignore = "runs with --full"]
 async fn a_table_of_93eba83_shows_the_same_and_its_rollouts_carry_on() -> Result<()> {
@@ -96,7 +104,9 @@ impl<'a> Restored<'a> {
         assert!(!self.git.take_requests().contains(&"POST".into()), "it fetched the commit that it had kept");
         fleet.expect("resume rollout/tools", 0).await?;
         wait_for(fleet, "tools", "2 complete: dev done, prod skipped, staging done").await?;
-        fleet.expect("apply -f repository/platform.yaml", 0).await?;
+        let applied = fleet.expect("apply -f repository/platform.yaml", 0).await?;
+        assert!(applied.contains("Rollout 4 of platform is under way with the same content"), "{applied}");
+        assert!(applied.contains("lets through:\n  On prod:\n    change issuers ("), "{applied}");
         assert_eq!(summary(fleet, "platform").await?, "4 awaiting approval: dev done, staging done, prod pending");
         assert_eq!(summary(fleet, "monitoring").await?, "2 halted: dev done, staging failed, prod pending");
         assert_eq!(self.changes().await?, [""; 0]);
@@ -116,6 +126,39 @@ impl<'a> Restored<'a> {
         revisions.retain(|change| change.starts_with("new Secret"));
         let expected = [("dev", "agent.v3"), ("prod", "issuers.v2"), ("prod", "web.v2")];
         assert_eq!(revisions, expected.map(|(cluster, it)| format!("new Secret sh.helm.release.v1.{it} on {cluster}")));
+
+        let synced = fleet.expect("source sync monitoring", 0).await?;
+        assert!(synced.contains("gives the same as rollout 2, which was undone"), "{synced}");
+        let applied = fleet.expect("apply -f repository/platform.yaml", 0).await?;
+        assert!(applied.contains("Nothing has changed since rollout 4"), "{applied}");
+        fleet.expect("rollout undo platform", 0).await?;
+        for cluster in clusters::NAMES {
+            assert_eq!(self.live(cluster, "shop", "configmap/web", "data.version").await?, "1.0.0");
+        }
+        Ok(())
+    }
+
+    async fn is_undone(&self) -> Result<()> {
+        let fleet = self.fleet;
+        let printed = fleet.expect("rollout undo platform", 0).await?;
+        assert!(printed.contains("On dev, staging:") && printed.contains("downgrade web 1.1.0 -> 1.0.0"), "{printed}");
+        assert_eq!(summary(fleet, "platform").await?, "5 complete: prod done, staging done, dev done");
+        for cluster in clusters::NAMES {
+            assert_eq!(self.live(cluster, "shop", "configmap/web", "data.version").await?, "1.0.0");
+        }
+        assert!(fleet.expect("rollout undo platform", 1).await?.contains("--to N"));
+
+        fleet.expect("resume rollout/tools", 0).await?;
+        let printed = fleet.expect("rollout undo tools", 0).await?;
+        assert!(printed.contains("Rollout 3 is complete") && !printed.contains("left over"), "{printed}");
+        assert_eq!(self.live("dev", "tools", "configmap/by-helm", "data.version").await?, "1.0.0");
+
+        // Neither rollout had reached `prod`, and the source's commit had halted its own.
+        let synced = fleet.expect("source sync monitoring", 0).await?;
+        assert!(synced.contains("gives the same as rollout 2, which is halted"), "{synced}");
+        let mut changes = self.changes().await?;
+        changes.retain(|change| change.ends_with(" on prod") || change.starts_with("no ") || change.contains("agent"));
+        assert_eq!(changes, [""; 0]);
         Ok(())
     }
 

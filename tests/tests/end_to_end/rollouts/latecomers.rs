@@ -67,7 +67,7 @@ async fn a_rebuilt_cluster_is_a_latecomer_and_a_second_name_is_refused() -> Resu
     assert_eq!(fleet.live("spare", "web").await?, json!(["1.0.0", {"id": "prod"}]));
 
     fleet.podless("cluster add twin")?.env("KUBECONFIG", fleet.plane("dev")?.kubeconfig()).read().await?;
-    let printed = fleet.apply(&file, "", 0).await?;
+    let printed = fleet.apply(&file, "", 1).await?;
     assert!(printed.contains("twin failed: packages serves this cluster already, as dev"), "{printed}");
     assert_eq!(fleet.live("dev", "web").await?, json!(["1.0.0", {"id": "dev"}]));
     Ok(())

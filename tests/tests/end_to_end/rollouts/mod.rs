@@ -5,6 +5,7 @@
 use podless_testbed::{Chart, Result, Run, Stack, fleet::Fleet};
 use tokio::sync::{Mutex, MutexGuard};
 
+mod changes;
 mod console;
 mod first_use;
 mod gates;

@@ -27,7 +27,8 @@ waves:
     let file = file("{id: '${cluster.name}/${vars.zone}', size: '${vars.size}', tier: low}", more);
     let printed = fleet.apply(&file, "", 0).await?;
     assert!(
-        printed.contains("is soaking") && printed.contains("`podless rollout approve platform --wave prod --sta"),
+        printed.contains("is soaking")
+            && printed.contains("`podless rollout approve platform --wave prod --rollout 1 --sta"),
         "{printed}"
     );
     assert_eq!(fleet.summary().await?, "1 awaiting approval: dev done, prod-1 pending, prod-2 pending");
@@ -72,7 +73,10 @@ pub async fn a_bad_version_is_rolled_back(stack: Option<&Stack>) -> Result<Fleet
         assert_eq!(fleet.revisions(cluster, "web").await?, revisions);
     }
     let listed: Value = serde_json::from_str(&fleet.expect("rollout list -o json", 0).await?)?;
-    assert_eq!(json!([listed[1]["state"], listed[1]["changes"]]), json!(["rolled back", "web 1.0.0 -> 2.0.0"]));
+    assert_eq!(
+        json!([listed[1]["state"], listed[1]["changes"]]),
+        json!(["rolled back", "upgrade web 1.0.0 -> 2.0.0 (values.a)"])
+    );
     Ok(fleet)
 }
 
