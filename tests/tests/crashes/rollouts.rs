@@ -14,7 +14,7 @@ use podless_rollouts::{
 };
 use podless_sets::{package::Package, stored_address};
 use podless_testbed::{
-    Chart, ControlPlane, Crds, Result,
+    Chart, ControlPlane, Crds, Result, Run,
     crashes::{self, Rig, Story, Wish},
 };
 use serde_json::{Value, json};
@@ -62,6 +62,9 @@ impl Story for Platform {
     const AT_ONCE: usize = 1;
 
     async fn begin(plane: &'static ControlPlane) -> Result<(Self, Rig)> {
+        // Each run has a new table and a clock of its own, so the last run's stamp would look like that of a restore.
+        let unstamp = ["annotate", "namespace/eksa-packages-c", "platform.set.packages.eks.amazonaws.com/rollout-"];
+        plane.kubectl()?.args(unstamp).read().await?;
         let helm = xtask::KUBERNETES.bin()?.join("helm");
         let rig = Rig::new(|| Packages::new(helm.clone()), plane, "c", &[]).await?;
         let rig = rig.with_peer(Rollouts::new(Arc::new(podless_aws::CloudWatch::default())));

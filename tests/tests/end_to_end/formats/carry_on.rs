@@ -157,7 +157,9 @@ impl<'a> Restored<'a> {
         let synced = fleet.expect("source sync monitoring", 0).await?;
         assert!(synced.contains("gives the same as rollout 2, which is halted"), "{synced}");
         let mut changes = self.changes().await?;
-        changes.retain(|change| change.ends_with(" on prod") || change.starts_with("no ") || change.contains("agent"));
+        // A hook is made anew each time that it runs.
+        let is_lost = |change: &str| change.starts_with("no ") && !change.starts_with("no ConfigMap web-");
+        changes.retain(|change| change.ends_with(" on prod") || is_lost(change) || change.contains("agent"));
         assert_eq!(changes, [""; 0]);
         Ok(())
     }

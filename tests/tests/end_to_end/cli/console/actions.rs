@@ -10,6 +10,27 @@ use super::{STALLED, comes_to_show};
 
 const ROLLOUT: &str = "set=platform&number=2";
 
+/// Each of its waves of `prod` has two clusters, since the last one of a wave cannot be skipped.
+#[tokio::test]
+async fn a_skip_says_whether_it_ends_the_halt_and_is_recorded() -> Result<()> {
+    let fleet = Simulated::halted(5, 2).await?;
+    let console = fleet.console().await?.sign_in().await?;
+    let skip = |cluster: &str| format!("action=skip&cluster={cluster}&{ROLLOUT}");
+    let (_, page) = console.get(&format!("/confirm?{}", skip("prod-us-001"))).await?;
+    assert!(page.contains("stays halted") && page.contains(r#"name="shown""#), "{page}");
+    let (status, page) = console.act(&skip("prod-eu-001")).await?;
+    assert!(status == 409 && page.contains("nothing to skip"), "{page}");
+
+    let (status, page) = console.get(&format!("/confirm?{}", skip("prod-eu-002"))).await?;
+    assert!(status == 200 && page.contains("This ends the halt") && !page.contains("dev-eu-001"), "{page}");
+    let shown = page.split(r#"name="shown" value=""#).nth(1).and_then(|rest| rest.split('"').next());
+    assert_eq!(console.act(&format!("{}&shown={}", skip("prod-eu-002"), shown.unwrap_or_default())).await?.0, 200);
+    let listed: Value = serde_json::from_str(&fleet.podless("rollout list -o json")?.read().await?)?;
+    let last = &listed[0]["actions"][2];
+    assert_eq!(json!([last["action"], last["cluster"]]), json!(["skip", "prod-eu-002"]));
+    Ok(())
+}
+
 #[tokio::test]
 async fn each_action_says_what_it_touches_and_is_recorded() -> Result<()> {
     let mut fleet = Simulated::halted(3, 2).await?;
@@ -17,14 +38,13 @@ async fn each_action_says_what_it_touches_and_is_recorded() -> Result<()> {
     fleet.lock = None;
     let console = fleet.console().await?.sign_in().await?;
     let (_, page) = console.get(&format!("/confirm?action=skip&cluster=prod-us-001&{ROLLOUT}")).await?;
-    assert!(page.contains("stays halted") && page.contains(r#"name="shown""#), "{page}");
+    assert!(page.contains("wave prod-us has no cluster that could succeed") && !page.contains("<form"), "{page}");
     let (status, page) = console.act(&format!("action=resume&{ROLLOUT}&shown=another-halt")).await?;
     assert!(status == 409 && page.contains("no longer what you were shown"), "{page}");
     for (action, touched, spared) in [
         ("approve&wave=prod-us", "updates 1 cluster</h2>\n  <ul class=\"chips names\"><li>prod-us-001", "prod-eu-001"),
         ("pause", "holds back 1 cluster", "dev-eu-001"),
         ("resume", "retries 1 cluster</h2>\n  <ul class=\"chips names\"><li>prod-eu-001", "dev-eu-001"),
-        ("skip&cluster=prod-eu-001", "This ends the halt", "dev-eu-001"),
         ("undo", "<li>dev-eu-001</li><li>prod-eu-001</li></ul>", "prod-us-001"),
     ] {
         let (status, page) = console.get(&format!("/confirm?action={action}&{ROLLOUT}")).await?;
@@ -35,7 +55,7 @@ async fn each_action_says_what_it_touches_and_is_recorded() -> Result<()> {
     }
     let listed: Value = serde_json::from_str(&fleet.podless("rollout list -o json")?.read().await?)?;
     let verbs: Vec<_> = listed[1]["actions"].as_array().into_iter().flatten().map(|it| &it["action"]).collect();
-    assert_eq!(json!(verbs), json!(["apply", "approve", "approve", "pause", "resume", "skip"]));
+    assert_eq!(json!(verbs), json!(["apply", "approve", "approve", "pause", "resume"]));
     assert_eq!(json!([listed[0]["number"], listed[0]["actions"][0]["to"]]), json!([3, 1]));
 
     let key = package("prod-eu-001", "cert-manager");
