@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use podless_testbed::{
     Result, Run, Stack, eventually,
     fleet::{Fleet, GitServer},
@@ -141,6 +141,8 @@ async fn follows_git(fleet: &Fleet<'_>, secret: &str) -> Result<GitServer> {
 async fn a_sync_takes_new_variables_and_leaves_a_halt_a_skip_a_pause_and_a_rollback_alone() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     fleet.add("dev", "--var size=1").await?;
+    // The only cluster of a wave could not be skipped.
+    fleet.add("other", "--var size=1").await?;
     let git = repository(&fleet, "{size: '${vars.size}'}").await?;
     git.commit().await?;
     fleet.expect(&format!("source add platform --git {}", git.url), 0).await?;
@@ -155,13 +157,13 @@ async fn a_sync_takes_new_variables_and_leaves_a_halt_a_skip_a_pause_and_a_rollb
     sync(&fleet, 1, "rollout 3 was rolled back").await?;
     sync(&fleet, 0, "gives the same as rollout 3, which was undone").await?;
 
-    push(&fleet, &git, "addons.yaml", &file("{fail: two}", "")).await?;
+    push(&fleet, &git, "addons.yaml", &file("{}", "    overrides: [{clusters: {name: dev}, values: {fail: two}}]\n"))
+        .await?;
     sync(&fleet, 1, "rollout 5 is halted").await?;
     sync(&fleet, 0, "gives the same as rollout 5, which is halted").await?;
     fleet.expect("rollout skip --cluster dev", 0).await?;
     let engine = fleet.run(&[]).await?;
-    let skipped = || async { fleet.summary().await?.ends_with("dev skipped").then_some(()).context("not yet") };
-    eventually("the skip", skipped).await?;
+    fleet.wait_for("5 complete: dev skipped, other done").await?;
     sync(&fleet, 0, "gives the same as rollout 5").await?;
     drop(engine);
 
