@@ -39,6 +39,9 @@ pub struct Pin {
     /// The add-on that this one was renamed from, and whose release it takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub predecessor: Option<String>,
+    /// If a hot fix wrote the pin: the digest of the content of its whole file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 /// The values that a spec leaves out, since they go into a Secret.

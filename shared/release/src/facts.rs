@@ -32,6 +32,17 @@ pub struct Options {
     pub keeps_data: bool,
     /// Whether the objects that a revision drops are only noted on its record, since another release may yet take them.
     pub defers_deletions: bool,
+    pub moving: Moving,
+}
+
+/// The objects that another release is to take later. If this one drops them, they are kept.
+#[derive(Default)]
+pub enum Moving {
+    #[default]
+    None,
+    These(Vec<Key>),
+    /// That release's chart cannot be rendered, so it may have any of them.
+    Unknown,
 }
 
 /// What is the same for all objects of a release.

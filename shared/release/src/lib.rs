@@ -33,7 +33,7 @@ mod survey;
 
 pub use attempt::{Attempt, HookSlot};
 pub use error::{Error, Refusal};
-pub use facts::{Contested, Key, Options, Survey};
+pub use facts::{Contested, Key, Moving, Options, Survey};
 pub use operation::{Action, Keep, ObjectOperation, Operation, Plan, Write};
 pub use plan::{plan, plan_crds, plan_removal};
 pub use progress::{DROPPED, Progress, Verb};

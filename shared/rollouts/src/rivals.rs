@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use podless_core::{Error, store::Table};
-use podless_sets::{Addon, Content, Profile, ROLLOUTS, folder};
+use podless_sets::{Addon, Content, Profile, ROLLOUTS, Terms, folder};
 
 use crate::stored::{Head, Rollout};
 
@@ -32,6 +32,6 @@ impl Rivals {
     pub fn adopted_on(&self, cluster: &Profile) -> BTreeSet<String> {
         let specs = self.0.iter().filter(|it| it.clusters.matches(cluster)).filter_map(|it| it.render(cluster).ok());
         let specs = specs.map(|rendered| rendered.spec).filter(|spec| spec.adopt);
-        specs.flat_map(|spec| [spec.release().1.to_owned(), spec.package_name]).collect()
+        specs.flat_map(|spec| Terms::names(&spec.package_name, spec.release())).collect()
     }
 }

@@ -29,13 +29,16 @@ pub struct Terms {
     /// The add-ons of a hot fix. Every other add-on stays as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only: Option<BTreeSet<String>>,
+    /// For a hot fix, the digest of the whole file's content. An object that has moved to another add-on of it is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     /// The add-ons that are rendered with other labels or variables than the order's.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub profiles: BTreeMap<String, Profile>,
     /// What happens to add-ons that are left over, once the updates have succeeded.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub removals: BTreeMap<String, Removal>,
-    /// The names of add-ons and releases that another set is to adopt. They are not uninstalled.
+    /// The add-ons, and each release as `NAMESPACE/NAME`, that another set is to adopt. They are not uninstalled.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub spared: BTreeSet<String>,
     /// In an undo, an add-on takes its release back from the add-on that it was renamed to.
@@ -89,6 +92,11 @@ impl Terms {
         *self == Self::default()
     }
 
+    /// The two names by which an add-on with this namespace and release can be spared.
+    pub fn names(addon: &str, (namespace, release): (&str, &str)) -> [String; 2] {
+        [addon.into(), format!("{namespace}/{release}")]
+    }
+
     /// Whether the update may change this add-on.
     pub fn covers(&self, addon: &str) -> bool {
         self.only.as_ref().is_none_or(|only| only.contains(addon))
@@ -106,9 +114,9 @@ impl Order {
     }
 
     /// What is to happen to an add-on that is left over, and has this release.
-    pub fn removal(&self, addon: &str, release: &str) -> Option<Removal> {
+    pub fn removal(&self, addon: &str, release: (&str, &str)) -> Option<Removal> {
         let removal = self.terms.removals.get(addon).copied().or(self.prune.then_some(Removal::Uninstall));
-        let is_spared = [addon, release].iter().any(|name| self.terms.spared.contains(*name));
+        let is_spared = Terms::names(addon, release).iter().any(|name| self.terms.spared.contains(name));
         removal.filter(|removal| *removal != Removal::Uninstall || !is_spared)
     }
 }

@@ -54,6 +54,11 @@ impl History {
         Self::search(cluster, namespace, &[("owner", "helm")], Freshness::Latest).await
     }
 
+    /// The releases in any namespace whose records have this label.
+    pub async fn labelled(cluster: &Reader, label: &str, value: &str) -> Result<Vec<Self>, ClusterError> {
+        Self::search(cluster, "", &[("owner", "helm"), (label, value)], Freshness::Latest).await
+    }
+
     async fn search(
         cluster: &Reader,
         namespace: &str,

@@ -5,7 +5,7 @@ use podless_helm::{
     matcher::Matcher,
     records::{Content, Labels, Revision},
 };
-use podless_release::{Attempt, Options, Plan, Survey, Surveyor, Verb, plan};
+use podless_release::{Attempt, Moving, Options, Plan, Survey, Surveyor, Verb, plan};
 
 use super::{Observer, Purpose};
 use crate::error::{Error, SpecError};
@@ -48,6 +48,7 @@ impl Observer<'_> {
             tries_all: self.cache.purpose == Purpose::Plan,
             keeps_data: self.removal_kind().is_some(),
             defers_deletions: false,
+            moving: Moving::None,
         })
     }
 
@@ -61,6 +62,9 @@ impl Observer<'_> {
     }
 
     pub(super) async fn plan(&mut self, mut attempt: Attempt, mut options: Options) -> Result<Box<Planned>, Error> {
+        if attempt.verb() == Verb::Uninstall && options.keeps_data {
+            options.crds = self.own_crds().await?;
+        }
         let (verb, mut survey) = (attempt.verb(), self.survey(&attempt, &options).await?);
         let mut contested = survey.contested();
         contested.retain(|object| !attempt.progress.yielded.contains(&object.key));
@@ -71,6 +75,9 @@ impl Observer<'_> {
         }
         options.defers_deletions =
             verb.makes_revision() && survey.may_delete() && !self.have_siblings_applied().await?;
+        if survey.may_delete() && verb != Verb::Test {
+            options.moving = self.moving().await?;
+        }
         let plan = plan(attempt, survey, &options);
         Ok(Planned { plan: plan.map_err(|source| self.attempt_error(verb, source))?, options }.into())
     }

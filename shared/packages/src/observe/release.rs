@@ -10,7 +10,7 @@ use podless_helm::{
     records::{Mark, Revision},
     values::same_fields,
 };
-use podless_release::{Attempt, DROPPED, Verb, health, plan_removal};
+use podless_release::{Attempt, DROPPED, Options, Verb, health, plan_removal};
 use podless_sets::package::{DriftMode, SET_LABEL};
 
 use super::{
@@ -60,7 +60,7 @@ impl Observer<'_> {
         }
         if newest.is_deployed() && self.is_desired(newest, desired).await? {
             if newest.annotation(DROPPED).is_some() && self.have_siblings_applied().await? {
-                let options = self.options()?;
+                let options = Options { moving: self.moving().await?, ..self.options()? };
                 let survey = Box::pin(self.surveyor(&options).dropped(newest)).await;
                 let survey = survey.map_err(|source| self.attempt_error(Verb::Upgrade, source))?;
                 return Ok(ReleaseState::Dropping(plan_removal(survey, &options)));

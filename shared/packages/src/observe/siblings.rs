@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 use podless_core::{Owner, store::Blobs};
-use podless_helm::{chart::Chart, records::History, render::Renderer, values::Values};
-use podless_release::{Contested, Key};
+use podless_helm::{chart::Chart, object::Object, records::History, render::Renderer, values::Values};
+use podless_release::{Contested, Key, Moving};
 use podless_sets::{
-    Profile, Removal,
+    Profile, Removal, folder,
     forecast::Proposed,
     package::{Package, PackageSpec, Placement, SET_LABEL},
 };
+use serde_json::Value;
 
 use super::{Cache, Memo, Observer, Purpose};
 use crate::{
     error::Error,
     pin::{Hold, Pin, Withheld, render},
-    resolve::resolve,
+    resolve::{Desired, resolve},
 };
 
 /// For a plan: the file that is to be applied, which counts in place of the pins.
@@ -28,12 +29,19 @@ pub struct Proposal<'a> {
     pub cluster: &'a Profile,
 }
 
+struct Sibling {
+    spec: PackageSpec,
+    /// The values that the spec leaves out.
+    withheld: Values,
+    /// Its chart, if that is not at its address yet.
+    chart: Option<Chart>,
+}
+
 /// What a sibling is to be.
 enum Future {
     /// It has left the file, so any other add-on may have its objects.
     Leaving,
-    /// Its spec, the values that the spec leaves out, and its chart if that is not at its address yet.
-    Staying(Box<PackageSpec>, Values, Option<Box<Chart>>),
+    Staying(Box<Sibling>),
     /// The set has no say in it.
     Independent,
 }
@@ -50,11 +58,8 @@ impl Observer<'_> {
             if history.newest().is_none() {
                 objects.retain(|object| object.was_kept);
             } else {
-                let wanted = match Box::pin(self.wanted_by(history)).await {
-                    Err(Error::Cluster(error)) => return Err(error.into()),
-                    // A sibling whose chart cannot be rendered keeps what it has.
-                    wanted => wanted.ok().flatten(),
-                };
+                // A sibling whose chart cannot be rendered keeps what it has.
+                let wanted = unless_broken(Box::pin(self.wanted_by(history)).await)?;
                 objects.retain(|object| wanted.as_ref().is_some_and(|wanted| !wanted.contains(&object.key)));
             }
             yielded.extend(objects.into_iter().map(|object| object.key));
@@ -88,13 +93,79 @@ impl Observer<'_> {
         let is_near = self.package.namespace().as_deref() == Some(namespace);
         let pin = Pin::read(&step.ports().table, self.hub.name(), name).await?;
         let Some(pin) = pin.filter(|pin| is_near && self.package.set() == Some(&pin.set)) else { return Ok(None) };
-        let (spec, withheld, chart) = match self.future_of(&pin).await? {
-            Future::Leaving => return Ok(Some(Vec::new())),
-            Future::Independent => return Ok(None),
-            Future::Staying(spec, withheld, chart) => (spec, withheld, chart),
+        match self.future_of(&pin).await? {
+            Future::Leaving => Ok(Some(Vec::new())),
+            Future::Independent => Ok(None),
+            Future::Staying(addon) => self.objects_of(*addon, history).await.map(Some),
+        }
+    }
+
+    /// For a hot fix: the objects that the file gives to the add-ons which it leaves as they are.
+    pub(super) async fn moving(&self) -> Result<Moving, Error> {
+        let (table, mut moving) = (&self.renderer.step.ports().table, Vec::new());
+        let (blobs, cluster, file) = match (self.proposal, self.pin) {
+            (Some(Proposal { blobs, digest, cluster }), _) => (blobs.clone(), cluster, blobs.read(digest).await?),
+            (None, Some(Pin { set, cluster, file: Some(file), .. })) => {
+                let blobs = table.blobs(&folder(set));
+                let content = blobs.read(file).await?;
+                (blobs, cluster, Proposed { content, only: Some([].into()), archives: [].into() })
+            }
+            _ => return Ok(Moving::None),
         };
-        let mut package = Package::new(name, *spec);
-        package.metadata.namespace = Some(namespace.into());
+        let is_left_out = |name: &String| file.only.as_ref().is_some_and(|only| !only.contains(name));
+        for (name, listed) in
+            file.content.addons.iter().filter(|it| is_left_out(it.0) && it.1.clusters.matches(cluster))
+        {
+            let pin = Pin::read(table, self.hub.name(), name).await?;
+            if *name == self.package.name_any() || pin.is_some_and(|pin| pin.addon == listed.digest) {
+                continue;
+            }
+            let addon = self.sibling(&blobs, &listed.digest, cluster, &file).await?;
+            let (namespace, release) = addon.spec.release();
+            let history = History::read(self.cluster, namespace, release).await?;
+            let Some(objects) = unless_broken(Box::pin(self.objects_of(addon, history)).await.map(Some))? else {
+                return Ok(Moving::Unknown);
+            };
+            moving.extend(objects);
+        }
+        Ok(Moving::These(moving))
+    }
+
+    /// For a prune: the CRDs that the chart has besides its templates. They stay, and are to be named.
+    pub(super) async fn own_crds(&self) -> Result<Vec<Value>, Error> {
+        let read = async |sibling: &mut Observer<'_>, desired: &Desired| {
+            let chart = sibling.chart(desired).await?;
+            chart.crds(desired.config()?.as_given()).map_err(|source| sibling.loading(source))
+        };
+        let addon = Sibling { spec: self.package.spec.clone(), withheld: Values::new(), chart: None };
+        unless_broken(Box::pin(self.look_as(addon, History::default(), read)).await)
+    }
+
+    async fn objects_of(&self, addon: Sibling, history: History) -> Result<Vec<Key>, Error> {
+        let newest = history.newest().filter(|newest| newest.is_deployed()).cloned();
+        let read = async |sibling: &mut Observer<'_>, desired: &Desired| {
+            if let Some(newest) = &newest
+                && sibling.is_desired(newest, desired).await?
+            {
+                return sibling.objects(newest, |_| true).await;
+            }
+            let chart = sibling.chart(desired).await?;
+            let crds = chart.crds(desired.config()?.as_given()).map_err(|source| sibling.loading(source))?;
+            let content = sibling.render_desired(desired, &chart, &crds).await?;
+            Ok(sibling.locate_objects(sibling.all_objects(&content)?).await?)
+        };
+        Ok(self.look_as(addon, history, read).await?.iter().map(Object::key).collect())
+    }
+
+    /// Reads something as the step of that add-on's Package would.
+    async fn look_as<T>(
+        &self,
+        Sibling { spec, withheld, chart }: Sibling,
+        history: History,
+        read: impl AsyncFnOnce(&mut Observer<'_>, &Desired) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut package = Package::new(&spec.package_name.clone(), spec);
+        package.metadata.namespace = self.package.namespace();
         let placement = Placement { cluster: self.hub.name(), deprecated: false };
         let desired = resolve(&package, placement, self.hub, None, self.settings, None).await?.with(withheld);
         let mut sibling = Observer {
@@ -107,41 +178,43 @@ impl Observer<'_> {
             proposal: None,
             ..*self
         };
-        let objects = if newest.is_deployed() && sibling.is_desired(&newest, &desired).await? {
-            sibling.objects(&newest, |_| true).await?
-        } else {
-            let chart = sibling.chart(&desired).await?;
-            let crds = chart.crds(desired.config()?.as_given()).map_err(|source| sibling.loading(source))?;
-            let content = sibling.render_desired(&desired, &chart, &crds).await?;
-            sibling.locate_objects(sibling.all_objects(&content)?).await?
+        read(&mut sibling, &desired).await
+    }
+
+    async fn sibling(&self, blobs: &Blobs, digest: &str, cluster: &Profile, file: &Proposed) -> Result<Sibling, Error> {
+        let rendered = render(blobs, digest, cluster).await?;
+        let chart = match rendered.spec.chart.as_ref().and_then(|chart| file.archives.get(&chart.digest)) {
+            Some(archive) => Some(Chart::read(blobs.get(archive).await?).map_err(|it| self.loading(it))?),
+            None => None,
         };
-        Ok(Some(objects.iter().map(podless_helm::object::Object::key).collect()))
+        Ok(Sibling { spec: Withheld::spec(&rendered, None), withheld: rendered.withheld, chart })
     }
 
     async fn future_of(&self, pin: &Pin) -> Result<Future, Error> {
         if let Some(Proposal { blobs, digest, cluster }) = self.proposal {
-            let Proposed { content, only, archives } = blobs.read(digest).await?;
-            if only.is_none_or(|only| only.contains(&pin.name)) {
-                let listed = content.addons.get(&pin.name).filter(|listed| listed.clusters.matches(cluster));
+            let file: Proposed = blobs.read(digest).await?;
+            if file.only.as_ref().is_none_or(|only| only.contains(&pin.name)) {
+                let listed = file.content.addons.get(&pin.name).filter(|listed| listed.clusters.matches(cluster));
                 let Some(listed) = listed else { return Ok(Future::Leaving) };
-                let rendered = render(blobs, &listed.digest, cluster).await?;
-                let chart = match rendered.spec.chart.as_ref().and_then(|chart| archives.get(&chart.digest)) {
-                    Some(archive) => {
-                        Some(Chart::read(blobs.get(archive).await?).map_err(|it| self.loading(it))?.into())
-                    }
-                    None => None,
-                };
-                return Ok(Future::Staying(Withheld::spec(&rendered, None).into(), rendered.withheld, chart));
+                return Ok(Future::Staying(self.sibling(blobs, &listed.digest, cluster, &file).await?.into()));
             }
         }
         Ok(match pin.hold {
             Hold::Wanted => {
                 let (spec, withheld) = pin.spec(&self.renderer.step.ports().table).await?;
-                Future::Staying(spec.into(), withheld, None)
+                Future::Staying(Sibling { spec, withheld, chart: None }.into())
             }
             Hold::LeftOver | Hold::Removing if pin.removal() != Some(Removal::Rename) => Future::Leaving,
             _ => Future::Independent,
         })
+    }
+}
+
+/// Another add-on's chart or values must not stop this one. A cluster that does not answer still does.
+fn unless_broken<T: Default>(read: Result<T, Error>) -> Result<T, Error> {
+    match read {
+        Err(error @ Error::Cluster(_)) => Err(error),
+        read => Ok(read.unwrap_or_default()),
     }
 }
 

@@ -10,7 +10,7 @@ use podless_helm::{
 use serde_json::{Value, json};
 
 use crate::{
-    facts::{Context, Found, Options, Survey},
+    facts::{Context, Found, Moving, Options, Survey},
     operation::{Keep, ObjectOperation, Write},
     rules::{
         claim::{KEPT, TAKEN_OVER},
@@ -70,9 +70,11 @@ fn one(context: &Context, options: &Options, mut found: Found) -> Option<ObjectO
     }
     let is_moved = |crd: &Value| crd["kind"] == found.kind() && crd["metadata"]["name"] == found.object.reference.name;
     let (is_upgrade, was_deployed) = (context.chart.is_some(), found.deployed.is_some());
-    let is_spared = !is_upgrade && options.keeps_data && is_data(&live) && context.owns(&live);
+    let is_own = context.owns(&live) || options.crds.iter().any(is_moved);
+    let is_spared = !is_upgrade && options.keeps_data && is_data(&live) && is_own;
     let why = match found.kind() {
         _ if context.other_owner(&live).is_some() => return None,
+        CRD if is_spared && !is_deleting(&live) => HOLDS_DATA,
         // The chart has made a hook of it.
         _ if !context.owns(&live) && is_hook(&live) => return None,
         // It has been applied from `crds/`, where the chart has moved it.
@@ -87,6 +89,10 @@ fn one(context: &Context, options: &Options, mut found: Found) -> Option<ObjectO
         _ if !context.owns(&live) => "it does not have the release's marks; delete it if it is not needed",
         _ if live["metadata"]["annotations"][TAKEN_OVER] == "true" => "it was there before the release took it over",
         _ if is_spared => HOLDS_DATA,
+        _ if matches!(&options.moving, Moving::These(keys) if keys.contains(&found.object.key())) => {
+            "the file has moved it to an add-on that the hot fix leaves as it is"
+        }
+        _ if matches!(options.moving, Moving::Unknown) => "it may have moved to an add-on that cannot be rendered",
         // As in Helm, an upgrade goes by the live object's annotation, and an uninstall by the manifest's.
         _ if is_upgrade && (is_kept(&live) || holds_data(&live)) => {
             "it is no longer in the release; delete it if it is not needed"

@@ -129,7 +129,9 @@ impl<'a> Surveyor<'a> {
             if verb != Verb::Uninstall {
                 wanted = self.locate(attempt.content.objects()?.to_vec()).await?;
             }
-            unwanted = self.add_earlier(&mut wanted, &earlier, &attempt.progress.leftovers).await?;
+            let crds = self.options.crds.iter().filter(|_| verb == Verb::Uninstall);
+            let others: Vec<_> = attempt.progress.leftovers.iter().chain(crds).cloned().collect();
+            unwanted = self.add_earlier(&mut wanted, &earlier, &others).await?;
         }
         self.read_live(wanted.iter_mut().chain(&mut unwanted).chain(&mut hooks)).await?;
         note_writers(wanted.iter_mut().chain(&mut unwanted).chain(&mut hooks), &earlier);

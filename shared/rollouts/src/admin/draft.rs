@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::{Ports, store::Blobs};
-use podless_sets::{Order, Profile, Removal};
+use podless_sets::{Order, Profile, Removal, Rendered, Terms};
 
 use super::{Error, Set};
 use crate::{
@@ -91,7 +91,8 @@ impl<'a> Draft<'a> {
         for name in leaving {
             let adopted = self.rivals.as_ref().map(|rivals| rivals.adopted_on(&order.cluster)).unwrap_or_default();
             let rendered = has.any(name).and_then(|given| self.library.render(given).ok());
-            if !adopted.contains(name) && !rendered.is_some_and(|it| adopted.contains(it.release().1)) {
+            let names = Terms::names(name, rendered.as_ref().map(Rendered::release).unwrap_or_default());
+            if !names.iter().any(|name| adopted.contains(name)) {
                 order.terms.removals.entry(name.into()).or_insert(Removal::Uninstall);
             }
         }

@@ -154,7 +154,7 @@ impl<'a> Draft<'a> {
             }
         }
         let mut order = self.library.order_for(passed.with(&file, |name| only.contains(name)))?;
-        order.terms.only = Some(only.clone());
+        (order.terms.only, order.terms.file) = (Some(only.clone()), Some(whole.content.clone()));
         Ok(order)
     }
 

@@ -50,6 +50,7 @@ impl Draft<'_> {
         let (set, number, now) = (self.set, self.rollout.number, self.ports.now());
         let mut contents: BTreeSet<_> =
             self.clusters.values().filter_map(|placed| placed.entry.content.clone()).collect();
+        contents.extend(self.clusters.values().filter_map(|placed| placed.entry.terms.as_ref()?.file.clone()));
         contents.extend(self.wave_contents.values().chain([&self.rollout.content]).cloned());
         self.library.store(&self.blobs, contents, number).await?;
         if let Some(left) = self.still_to_do().await? {

@@ -142,8 +142,12 @@ async fn questions(
         proposed: Some(digest.clone()),
     };
     let mut questions = VecDeque::new();
-    for addon in proposal.addons.iter().filter(|it| proposed.only.as_ref().is_none_or(|only| only.contains(&it.name))) {
+    for addon in &proposal.addons {
+        // A hot fix looks at the add-ons that it leaves out too, since an object may have moved to one.
         let blob = blobs.put(&Blobs::encode(addon)?, 0).await?;
+        if proposed.only.as_ref().is_some_and(|only| !only.contains(&addon.name)) {
+            continue;
+        }
         let own = addon.sources.iter().filter_map(|source| proposed.archives.get_key_value(&source.digest));
         let archives: BTreeMap<_, _> = own.map(|(digest, blob)| (digest.clone(), blob.clone())).collect();
         for cluster in draft.clusters.values().map(|it| &it.entry.cluster).filter(|it| addon.clusters.matches(it)) {

@@ -21,6 +21,7 @@ pub async fn drop_unneeded(ports: &Ports, set: &str, newest: &str, progress: &Pr
     for member in members.values() {
         let past = member.past();
         addons.extend(past.good.iter().chain(&past.before).flat_map(|good| good.lineup.addons.values().cloned()));
+        contents.extend(member.terms.file.clone());
         contents.extend(past.unanswered.iter().map(|order| order.content.clone()));
     }
     let interrupted = blobs.read::<Rollout>(newest).await?.hot_fix.and_then(|hot_fix| hot_fix.interrupted);

@@ -296,7 +296,7 @@ impl Set {
             _ => (ClusterState::Pending, String::new()),
         };
         let (gets, is_over) = (library.lineup(order), matches!(state, ClusterState::Done | ClusterState::Skipped));
-        let is_dropped = |name: &&String| match order.removal(name, name) {
+        let is_dropped = |name: &&String| match order.removal(name, ("", "")) {
             _ if !order.terms.covers(name) => member.is_some_and(|member| member.held.left_over.contains(name)),
             Some(Removal::Uninstall | Removal::Cancel | Removal::Return) if !is_over => false,
             _ => !gets.has(name),

@@ -245,11 +245,11 @@ impl<'a> Draft<'a> {
         for name in has.names().filter(|name| !lineup.has(name)) {
             let (removals, is_new) = (&mut order.terms.removals, !before.lineup.has(name));
             match has.has_adopted(name, &self.library) {
-                true if is_new => drop(removals.insert(name.into(), Removal::Return)),
+                true if is_new => _ = removals.insert(name.into(), Removal::Return),
                 // An undo never uninstalls an adopted release, even one that was left over before.
-                true => drop(removals.remove(name)),
+                true => _ = removals.remove(name),
                 false if is_new && !prune && !has.is_installed(name) => {
-                    drop(removals.insert(name.into(), Removal::Cancel))
+                    _ = removals.insert(name.into(), Removal::Cancel)
                 }
                 false => {}
             }

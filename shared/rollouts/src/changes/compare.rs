@@ -183,7 +183,7 @@ impl Side<'_> {
     }
 
     fn removed_by(&self, order: &Order) -> Option<Change> {
-        let release = self.rendered.as_ref().map_or(self.given.name, |it| it.release().1);
+        let release = self.rendered.as_ref().map(Rendered::release).unwrap_or_default();
         let action = match order.removal(self.given.name, release)? {
             Removal::Uninstall => Kind::Uninstall,
             Removal::Cancel => Kind::Cancel,

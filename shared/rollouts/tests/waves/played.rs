@@ -136,7 +136,7 @@ impl Played {
             return Verdict::Failed;
         }
         for (name, pin) in self.pins.clone().into_iter().filter(|(_, pin)| pin.set == set && pin.is_left_over) {
-            if let Some(removal) = order.and_then(|order| order.removal(&name, pin.rendered.release().1)) {
+            if let Some(removal) = order.and_then(|order| order.removal(&name, pin.rendered.release())) {
                 self.remove(&name, &pin, removal);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use podless_core::store::Stored;
 use podless_sets::{
-    Content, Order, Removal, Specs, folder,
+    Content, Order, Removal, Specs, cluster_key, folder,
     package::{Package, PackageSpec},
 };
 
@@ -39,6 +39,7 @@ impl Run<'_> {
             Ok((mut wanted, specs)) => {
                 let renamed = self.renamed(order, &mut wanted, &others).await?;
                 self.pin(order, wanted, renamed).await?;
+                self.tell_givers(&others).await?;
                 self.memo.specs = specs.digest();
                 None
             }
@@ -86,6 +87,7 @@ impl Run<'_> {
                 uid: self.memo.uid.clone(),
                 withheld,
                 removal: None,
+                file: order.terms.file.clone(),
                 predecessor: before.and_then(|pin| pin.predecessor.clone()),
             };
             self.specs.insert(name.clone(), spec);
@@ -125,7 +127,11 @@ impl Run<'_> {
 
     async fn pin(&mut self, order: &Order, mut wanted: BTreeMap<String, Pin>, renamed: Vec<Pin>) -> Result<(), Error> {
         for pin in self.pins.values().filter(|pin| pin.hold == Hold::Wanted && order.terms.covers(&pin.name)) {
-            wanted.entry(pin.name.clone()).or_insert_with(|| Pin { hold: Hold::LeftOver, ..pin.clone() });
+            wanted.entry(pin.name.clone()).or_insert_with(|| Pin {
+                hold: Hold::LeftOver,
+                file: order.terms.file.clone(),
+                ..pin.clone()
+            });
         }
         wanted.extend(renamed.into_iter().map(|pin| (pin.name.clone(), pin)));
         for (name, pin) in wanted {
@@ -146,6 +152,14 @@ impl Run<'_> {
         let failed = removing.filter(|pin| self.packages.get(&pin.name).is_some_and(Package::is_deleted));
         for name in failed.map(|pin| pin.name.clone()).collect::<Vec<_>>() {
             self.retry(&name).await?;
+        }
+        Ok(())
+    }
+
+    /// Wakes the sets whose pins have become this one's, so that they no longer count those add-ons as left over.
+    async fn tell_givers(&self, others: &[Pin]) -> Result<(), Error> {
+        for pin in others.iter().filter(|pin| pin.hold == Hold::LeftOver && self.pins.contains_key(&pin.name)) {
+            self.step.ports().wake(&cluster_key(&pin.set, &self.step.key.cluster)).await?;
         }
         Ok(())
     }

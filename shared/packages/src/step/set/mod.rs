@@ -68,6 +68,11 @@ pub struct Memo {
     /// Whether the set's key has been told that the cluster is ahead of the table.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     said_ahead: bool,
+    /// The add-ons that the last answer named as adopted, and as left over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    adopted: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    left_over: Vec<String>,
     /// The last answer: the assignment's id, the verdict and the detail.
     said: Option<(String, Verdict, String)>,
 }
@@ -294,12 +299,17 @@ impl Run<'_> {
     async fn answer(&mut self, mut finding: Finding) -> Result<(), podless_core::Error> {
         let said = Some((self.assignment.id.clone(), finding.verdict, finding.detail.clone()));
         let is_ahead = self.stamps.standing == stamp::Standing::Ahead;
-        if self.is_open() && said != self.memo.said || is_ahead && !self.memo.said_ahead {
+        let has_lost = self.memo.left_over.iter().any(|name| !self.pins.contains_key(name));
+        let is_due = self.is_open() && said != self.memo.said;
+        if is_due || has_lost || is_ahead && !self.memo.said_ahead {
             let letters = if finding.verdict == Verdict::Updating { Vec::new() } else { self.read_kept().await? };
-            let held = self.held();
+            let held = Held { adopted: self.adopted().await, ..self.held() };
+            let (adopted, left_over) = (held.adopted.clone(), held.left_over.clone());
             let (answers, verdict, detail) = (self.assignment.id.clone(), finding.verdict, finding.detail.clone());
             self.step.send(set_key(self.set), Receipt { answers, verdict, detail, held }).await?;
-            (self.memo.said, self.memo.said_ahead) = (said, is_ahead);
+            (self.memo.said_ahead, self.memo.left_over) = (is_ahead, left_over);
+            self.memo.said = if is_due || is_ahead { said } else { self.memo.said.take() };
+            self.memo.adopted = adopted.unwrap_or(std::mem::take(&mut self.memo.adopted));
             self.step.set_memo(&self.memo)?;
             for letter in letters {
                 self.table.discard(&letter).await?;
@@ -335,6 +345,7 @@ impl Run<'_> {
             not_installed: named(&|pin| !self.packages.get(&pin.name).is_some_and(Package::has_installed)),
             not_applied: named(&|pin| !have_applied([pin], &self.packages)),
             ahead: self.stamps.on_cluster.filter(|_| self.stamps.standing == stamp::Standing::Ahead),
+            adopted: None,
             kept: self.memo.kept.clone(),
         }
     }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use kube::{ResourceExt, api::DeleteParams};
 use podless_core::store::Stored;
 use podless_helm::records::{History, Mark};
-use podless_sets::{Order, Removal, package::Package};
+use podless_sets::{
+    Order, Removal, Task,
+    package::{Package, SET_LABEL},
+};
 
 use super::{
     Run,
@@ -47,7 +50,8 @@ impl Run<'_> {
         for pin in leaving.cloned().collect::<Vec<_>>() {
             self.find(&pin.name).await?;
             let package = self.packages.get(&pin.name);
-            let asked = order.and_then(|it| it.removal(&pin.name, package.map_or(&pin.name, Package::release_name)));
+            let asked =
+                order.and_then(|it| it.removal(&pin.name, package.map(|it| it.spec.release()).unwrap_or_default()));
             let Some(removal) = pin.removal().or(asked) else { continue };
             match package {
                 None if pin.hold == Hold::Removing => self.unpin(&pin).await?,
@@ -72,9 +76,23 @@ impl Run<'_> {
         Ok(blocked)
     }
 
-    /// An undo goes by the release itself. An add-on that has been installed, and adopted no release, is left over.
+    /// The add-ons whose releases were there before the set had them. `None` if the cluster does not say.
+    pub(super) async fn adopted(&self) -> Option<Vec<String>> {
+        if self.memo.adopted.is_empty() && !self.packages.values().any(|package| package.spec.adopt) {
+            return Some(Vec::new());
+        }
+        let mut releases = History::labelled(self.cluster, SET_LABEL, self.set).await.ok()?;
+        releases.retain(|history| history.revisions.iter().any(|revision| revision.is(Mark::Adopted)));
+        let is_adopted =
+            |package: &Package| releases.iter().any(|it| (&*it.namespace, &*it.release) == package.spec.release());
+        Some(self.packages.values().filter(|package| is_adopted(package)).map(ResourceExt::name_any).collect())
+    }
+
+    /// An undo goes by the release itself, and uninstalls none that was adopted.
+    /// An add-on that has been installed, and adopted no release, is left over.
     async fn applies(&self, removal: Removal, package: &Package) -> Result<bool, Error> {
-        if removal == Removal::Uninstall {
+        let is_undo = matches!(&self.assignment.task, Task::Update(order) if order.terms.is_undo);
+        if removal == Removal::Uninstall && !is_undo {
             return Ok(true);
         }
         let history = History::read(self.cluster, &package.spec.target_namespace, package.release_name()).await?;
@@ -85,6 +103,7 @@ impl Run<'_> {
         let is_remade =
             is_anothers && history.newest().and_then(|it| it.owner()).is_some_and(|it| it[1] == package.name_any());
         Ok(match removal {
+            Removal::Uninstall => !is_adopted,
             _ if is_remade => false,
             Removal::Return if is_adopted => true,
             _ => is_anothers || !is_installed,
