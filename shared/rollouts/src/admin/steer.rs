@@ -51,7 +51,10 @@ impl Set {
             }
             approved = Some(list);
         }
-        self.record(ports, action).await.map(|()| approved)
+        if action.verb != Verb::Pause || !self.head.is_paused() {
+            self.record(ports, action).await?;
+        }
+        Ok(approved)
     }
 
     /// For an `apply` that has started nothing: has the failed clusters tried again. Returns whether there are any.
