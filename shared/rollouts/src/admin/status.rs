@@ -221,7 +221,7 @@ impl Set {
         let mut by_wave = BTreeMap::<_, Vec<_>>::new();
         for (name, Placed { wave, entry }) in placed {
             let mut status =
-                self.cluster_status(&rollout.order(entry), members.get(name), registered.get(name), library);
+                self.cluster_status(rollout, &rollout.order(entry), members.get(name), registered.get(name), library);
             status.is_late = entry.specs.is_empty();
             by_wave.entry(wave.as_deref()).or_default().push(status);
         }
@@ -265,6 +265,7 @@ impl Set {
 
     fn cluster_status(
         &self,
+        rollout: &Rollout,
         order: &Order,
         member: Option<&Member>,
         now: Option<&Profile>,
@@ -277,7 +278,7 @@ impl Set {
             _ if now.is_none() => (ClusterState::Skipped, "it is no longer registered".into()),
             Some(member)
                 if member.rollout == self.number()
-                    || member.held.ahead.is_some() && member.state == ClusterState::Failed =>
+                    || member.held.ahead > rollout.stamp() && member.state == ClusterState::Failed =>
             {
                 (member.state, member.detail.clone())
             }
