@@ -123,6 +123,8 @@ async fn an_add_on_that_another_set_is_to_adopt_is_not_pruned() -> Result<()> {
     fleet.apply(&set(&[("web", ""), ("db", "")], ""), "", 0).await?;
     let before = uids(&fleet, "dev", "configmap/web").await?;
     let other = set(&[("web", "adopt: true")], "waves: [{name: all, approve: true}]\n").replace("platform", "shop");
+    says(&fleet.apply(&other, "", 1).await?, &["web belongs to the set platform"]);
+    says(&fleet.apply(&set(&[("db", "")], ""), "", 0).await?, &["left over: web on dev"]);
     says(&fleet.apply(&other, "", 0).await?, &["adopt web 1.0.0", "awaiting approval"]);
 
     let printed = fleet.apply(&set(&[], ""), "--prune", 0).await?;
