@@ -38,7 +38,7 @@ pub async fn two_dependent_add_ons(stack: Option<&Stack>) -> Result<Fleet<'_>> {
     let file = file("{sourceRegistry: 7}", &db);
 
     let printed = fleet.apply(&file, "", 0).await?;
-    assert!(printed.starts_with("Rollout 1 of platform: add db 1.10.0, add web 1.0.0\n"), "{printed}");
+    assert!(printed.starts_with("Rollout 1 of platform: install db 1.10.0; install web 1.0.0\n"), "{printed}");
     assert!(printed.contains("  all/dev done\n") && printed.ends_with("Rollout 1 is complete\n"), "{printed}");
     assert_eq!(fleet.live("dev", "db").await?, json!(["1.10.0", {}]));
     assert_eq!(fleet.live("dev", "web").await?, json!(["1.0.0", {"sourceRegistry": 7}]));

@@ -60,7 +60,6 @@ async fn an_undo_names_what_it_cannot_take_back_and_is_not_undone_in_turn() -> R
     // Either the version is served again, or the person is told that it is not.
     let things = crd(&fleet, &[]).0;
     let served = kubectl(&fleet, "dev", &format!("get crd/{things} -o=jsonpath={{.spec.versions[1].served}}")).await?;
-    println!("SERVED {served} {printed}");
     assert_eq!(
         printed.contains(&format!("web kept CustomResourceDefinition/{things}")),
         served == "false",
