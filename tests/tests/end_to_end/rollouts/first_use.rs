@@ -44,11 +44,13 @@ pub async fn two_dependent_add_ons(stack: Option<&Stack>) -> Result<Fleet<'_>> {
     assert_eq!(fleet.live("dev", "web").await?, json!(["1.0.0", {"sourceRegistry": 7}]));
 
     let (package, before) = (fleet.packages("dev").await?.get("web").await?, rows(&fleet).await?);
-    assert_eq!(
-        fleet.apply(&file, "", 0).await?,
-        "Nothing has changed since rollout 1 of platform, so none was started\n"
-    );
+    let unchanged = "Nothing has changed since rollout 1 of platform, so none was started\n";
+    assert_eq!(fleet.apply(&file, "--no-wait", 0).await?, unchanged);
     assert_eq!(rows(&fleet).await?, before);
+    // An apply that waits looks at the cluster again, and its steps are recorded.
+    let status = fleet.status().await?;
+    assert_eq!(fleet.apply(&file, "", 0).await?, unchanged);
+    assert_eq!(fleet.status().await?, status);
     assert_eq!(fleet.summary().await?, "1 complete: dev done");
     assert_eq!(fleet.packages("dev").await?.get("web").await?, package);
     assert_eq!(fleet.revisions("dev", "web").await?, ["deployed"]);
