@@ -47,6 +47,9 @@ async fn an_undo_names_what_it_cannot_take_back_and_is_not_undone_in_turn() -> R
     let with_beta = |version, is_served| {
         web(version).file("crds/things.yaml", &crd(&fleet, &[("v1", true), ("v1beta1", is_served)]).1)
     };
+    let things = crd(&fleet, &[]).0;
+    let is_beta_served =
+        async || kubectl(&fleet, "dev", &format!("get crd/{things} -o=jsonpath={{.spec.versions[1].served}}")).await;
     fleet.put(&with_beta("1.0.0", true))?;
     fleet.put(&Chart::new("db", "1.0.0"))?;
     let _engine = fleet.run(&[]).await?;
@@ -55,16 +58,10 @@ async fn an_undo_names_what_it_cannot_take_back_and_is_not_undone_in_turn() -> R
 
     fleet.put(&with_beta("2.0.0", false))?;
     fleet.apply(&set(&[("web", ""), ("db", "")], ""), "", 0).await?;
+    assert_eq!(is_beta_served().await?, "false");
     let printed = fleet.expect("rollout undo", 0).await?;
     says(&printed, &["downgrade web 2.0.0 -> 1.0.0", "Rollout 3 is complete", "left over: db on dev"]);
-    // Either the version is served again, or the person is told that it is not.
-    let things = crd(&fleet, &[]).0;
-    let served = kubectl(&fleet, "dev", &format!("get crd/{things} -o=jsonpath={{.spec.versions[1].served}}")).await?;
-    assert_eq!(
-        printed.contains(&format!("web kept CustomResourceDefinition/{things}")),
-        served == "false",
-        "{printed}"
-    );
+    assert_eq!(is_beta_served().await?, "true");
 
     says(&fleet.expect("rollout undo", 1).await?, &["has undone rollout 2 already", "--to N"]);
     assert_eq!(fleet.summary().await?, "3 complete: dev done");
@@ -77,6 +74,15 @@ async fn an_undo_names_what_it_cannot_take_back_and_is_not_undone_in_turn() -> R
     fleet.apply(&set(&[("web", ""), broken], ""), "", 1).await?;
     says(&fleet.expect("rollout undo", 0).await?, &["cancel the install of late", "Rollout 5 is complete"]);
     assert!(fleet.packages("dev").await?.get_opt("late").await?.is_none());
+
+    // This time the older CRD would take a version away, so the newer one stays.
+    let newer = crd(&fleet, &[("v1", true), ("v1beta1", false), ("v2", true)]).1;
+    fleet.put(&web("3.0.0").file("crds/things.yaml", &newer))?;
+    fleet.apply(&set(&[("web", "")], ""), "", 0).await?;
+    let kept = format!("On dev, web kept CustomResourceDefinition/{things}");
+    says(&fleet.expect("rollout undo", 0).await?, &["Rollout 7 is complete", &kept]);
+    assert_eq!(is_beta_served().await?, "false");
+    assert_eq!(versions(&fleet, "web", &["dev"]).await?, "1.0.0");
     Ok(())
 }
 
