@@ -38,17 +38,19 @@ pub async fn two_dependent_add_ons(stack: Option<&Stack>) -> Result<Fleet<'_>> {
     let file = file("{sourceRegistry: 7}", &db);
 
     let printed = fleet.apply(&file, "", 0).await?;
-    assert!(printed.starts_with("Rollout 1 of platform: add db 1.10.0, add web 1.0.0\n"), "{printed}");
+    assert!(printed.starts_with("Rollout 1 of platform: install db 1.10.0; install web 1.0.0\n"), "{printed}");
     assert!(printed.contains("  all/dev done\n") && printed.ends_with("Rollout 1 is complete\n"), "{printed}");
     assert_eq!(fleet.live("dev", "db").await?, json!(["1.10.0", {}]));
     assert_eq!(fleet.live("dev", "web").await?, json!(["1.0.0", {"sourceRegistry": 7}]));
 
     let (package, before) = (fleet.packages("dev").await?.get("web").await?, rows(&fleet).await?);
-    assert_eq!(
-        fleet.apply(&file, "", 0).await?,
-        "Nothing has changed since rollout 1 of platform, so none was started\n"
-    );
+    let unchanged = "Nothing has changed since rollout 1 of platform, so none was started\n";
+    assert_eq!(fleet.apply(&file, "--no-wait", 0).await?, unchanged);
     assert_eq!(rows(&fleet).await?, before);
+    // An apply that waits looks at the cluster again, and its steps are recorded.
+    let status = fleet.status().await?;
+    assert_eq!(fleet.apply(&file, "", 0).await?, unchanged);
+    assert_eq!(fleet.status().await?, status);
     assert_eq!(fleet.summary().await?, "1 complete: dev done");
     assert_eq!(fleet.packages("dev").await?.get("web").await?, package);
     assert_eq!(fleet.revisions("dev", "web").await?, ["deployed"]);
