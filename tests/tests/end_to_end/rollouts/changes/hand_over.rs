@@ -1,7 +1,7 @@
 //! Objects and releases that go from one add-on to another keep their UIDs.
 
 use kube::{ResourceExt, api::ListParams};
-use podless_testbed::{Chart, Result, fleet::Fleet};
+use podless_testbed::{Chart, Result, eventually, fleet::Fleet};
 use serde_json::json;
 
 use super::{
@@ -139,5 +139,53 @@ async fn an_add_on_that_another_set_is_to_adopt_is_not_pruned() -> Result<()> {
     assert!(!printed.contains("uninstall web"), "{printed}");
     assert_eq!(uids(&fleet, "dev", "configmap/web").await?, before);
     assert_eq!(fleet.revisions("dev", "web").await?, ["deployed"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_hot_fix_keeps_an_object_that_the_file_has_moved_to_an_add_on_which_it_leaves_out() -> Result<()> {
+    let (_turn, fleet) = (turn().await, only_dev().await?);
+    let secrets =
+        "{{ range .Values.has }}\n---\n{apiVersion: v1, kind: Secret, metadata: {name: {{ . }} } }\n{{ end }}";
+    for name in ["first", "second"] {
+        fleet.put(&Chart::new(name, "1.0.0").file("templates/secrets.yaml", secrets))?;
+    }
+    let _engine = fleet.run(&[]).await?;
+    fleet.apply(&set(&[("first", "values: {has: [moved, dropped]}"), ("second", "")], ""), "", 0).await?;
+    let (before, file) =
+        (uids(&fleet, "dev", "secret/moved").await?, set(&[("first", ""), ("second", "values: {has: [moved]}")], ""));
+
+    fleet.write("addons.yaml", &file)?;
+    for command in ["plan", "apply"] {
+        let printed = fleet.expect(&format!("{command} -f addons.yaml --only first"), 0).await?;
+        says(&printed, &["the file has moved it to an add-on that the hot fix leaves as it is"]);
+    }
+    assert_eq!(kubectl(&fleet, "dev", "get secret/dropped --ignore-not-found").await?, "");
+    fleet.apply(&file, "", 0).await?;
+    assert_eq!(uids(&fleet, "dev", "secret/moved").await?, before);
+    assert_eq!(release_of(&fleet, "secret/moved").await?, "second");
+
+    // The mark that kept it has gone with the move.
+    fleet.apply(&set(&[("first", ""), ("second", "")], ""), "", 0).await?;
+    assert_eq!(kubectl(&fleet, "dev", "get secret/moved --ignore-not-found").await?, "");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_set_no_longer_counts_what_another_has_adopted_as_left_over() -> Result<()> {
+    let (_turn, fleet) = (turn().await, only_dev().await?);
+    fleet.put(&web("1.0.0"))?;
+    let _engine = fleet.run(&[]).await?;
+    fleet.apply(&set(&[("web", "")], ""), "", 0).await?;
+    says(&fleet.apply(&set(&[], ""), "", 0).await?, &["left over: web on dev"]);
+    fleet.apply(&set(&[("web", "adopt: true")], "").replace("platform", "shop"), "", 0).await?;
+    let forgotten = || async {
+        let status = fleet.expect("rollout status platform", 0).await?;
+        anyhow::ensure!(!status.contains("left over"), status);
+        Ok(())
+    };
+    eventually("the first set to be told", forgotten).await?;
+    says(&fleet.expect("rollout undo platform", 0).await?, &["no change on any cluster", "Rollout 3 is complete"]);
+    assert_eq!(fleet.packages("dev").await?.get("web").await?.set(), Some("shop"));
     Ok(())
 }

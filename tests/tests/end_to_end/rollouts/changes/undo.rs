@@ -148,3 +148,25 @@ async fn a_commit_that_waited_for_a_pause_stays_held_after_an_undo() -> Result<(
     assert_eq!(versions(&fleet, "web", &["dev", "prod"]).await?, "3.0.0 3.0.0");
     Ok(())
 }
+
+#[tokio::test]
+async fn an_undo_goes_by_what_was_adopted_and_not_by_what_the_file_says() -> Result<()> {
+    let (_turn, fleet) = (turn().await, only_dev().await?);
+    fleet.put(&web("1.0.0").file("templates/data.yaml", CLAIM))?;
+    let (things, manifest) = crd(&fleet, &[("v1", true)]);
+    fleet.put(&Chart::new("fresh", "1.0.0").file("crds/things.yaml", &manifest))?;
+    let install = ["install", "web", "./charts/web", "--set=a=1", "--create-namespace", "-n", &fleet.namespace];
+    fleet.plane("dev")?.helm()?.current_dir(&fleet.folder).args(install).read().await?;
+    let (before, _engine) = (uids(&fleet, "dev", "configmap/web pvc/data").await?, fleet.run(&[]).await?);
+    fleet.apply(&set(&[], ""), "", 0).await?;
+    for fields in ["adopt: true, wait: false, values: {a: 2}", "wait: false, values: {a: 3}"] {
+        fleet.apply(&set(&[("web", fields), ("fresh", "adopt: true")], ""), "", 0).await?;
+    }
+
+    let printed = fleet.expect("rollout undo --to 1 --prune", 0).await?;
+    let kept = format!("`kubectl delete customresourcedefinition {things}`");
+    says(&printed, &["uninstall fresh 1.0.0", "put back and let go of web 1.0.0", &kept]);
+    assert_eq!(versions(&fleet, "fresh", &["dev"]).await?, "-");
+    says(&fleet.expect("rollout undo --to 1 --prune", 1).await?, &["there is nothing to undo"]);
+    is_helms_again(&fleet, &before).await
+}
