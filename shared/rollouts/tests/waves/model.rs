@@ -211,7 +211,6 @@ fn random_stories_break_none_of_the_five_rules() {
     let first = std::env::var("PODLESS_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap());
     let (count, lanes) =
         (if is_full() { 5_000 } else { 150 }, thread::available_parallelism().map_or(1, NonZeroUsize::get));
-    let count = std::env::var("N").map_or(count, |n| n.parse().unwrap());
     let outcomes: Vec<_> = thread::scope(|scope| {
         let lane =
             |lane| scope.spawn(move || (first..first + count).skip(lane).step_by(lanes).map(play).collect::<Vec<_>>());
@@ -219,11 +218,6 @@ fn random_stories_break_none_of_the_five_rules() {
     });
     let mut stories: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
     stories.sort_by_key(|story| story.len());
-    if let Ok(dir) = std::env::var("D") {
-        for (i, s) in stories.iter().enumerate() {
-            std::fs::write(format!("{dir}/{i}"), s).unwrap();
-        }
-    }
     let faults: Vec<_> = stories.iter().filter_map(|story| story.lines().last()).collect();
     assert!(stories.is_empty(), "{}\n\n{}", stories[0], faults.join("\n"));
     let rollouts: usize = outcomes.iter().flatten().sum();

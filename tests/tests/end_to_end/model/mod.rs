@@ -13,16 +13,12 @@ async fn random_stories_break_none_of_the_five_rules_on_real_clusters() -> Resul
     let _turn = crate::rollouts::turn().await;
     let first = std::env::var("PODLESS_SEED").map_or(Ok(0), |seed| seed.parse())?;
     let (count, length) = if std::env::var_os("PODLESS_FULL").is_some() { (20, 12) } else { (1, 6) };
-    let count = std::env::var("N").map_or(count, |n| n.parse().unwrap());
     let mut stories = Vec::new();
     for seed in first..first + count {
         let (mut real, options) = (real::Real::start().await?, Options { length, has_virtual_clock: false });
         match tokio::task::block_in_place(|| podless_model::play(&mut real, seed, options)) {
             Ok(rollouts) => println!("seed {seed} started {rollouts} rollouts"),
-            Err(story) => {
-                println!("{story}");
-                stories.push(story)
-            }
+            Err(story) => stories.push(story),
         }
     }
     if stories.is_empty() { Ok(()) } else { Err(anyhow!(stories.join("\n\n"))) }
