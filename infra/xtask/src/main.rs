@@ -21,7 +21,7 @@ Usage: cargo xtask COMMAND
   test [FILTER]...            Run the tests, or those whose names contain a filter; `test --help` has the options
   test --unit [FILTER]...     Only the tests that need no server
   test --full [FILTER]...     Also the repeats, every crash point, more seeds and a chaos run
-  mutate                      Take out one safeguard at a time, and check that the tests notice
+  mutate [PROGRAM]...         Take out one safeguard at a time, and check that the test programs notice
   bench [PART]...             Measure a release build against its baselines, and print JSON
   dist                        Build the release zips and the archive, into dist/
   lint                        Check the templates, the Terraform modules, the scripts and Cargo's features
@@ -33,7 +33,7 @@ fn main() -> ExitCode {
         Some(("demo", rest)) => demo(rest),
         Some(("sandbox", rest)) => sandbox(rest),
         Some(("test", rest)) => test::run(rest),
-        Some(("mutate", [])) => mutate::run_all(),
+        Some(("mutate", rest)) => mutate::run(rest),
         Some(("bench", rest)) => bench(rest),
         Some(("dist", [])) => dist::dist(),
         Some(("lint", [])) => lint(),

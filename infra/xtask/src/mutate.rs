@@ -1,4 +1,4 @@
-//! Shows that the simulation and the crash tests can fail, by taking out one safeguard at a time.
+//! Shows that the simulation, the crash tests and the model test can fail, by taking out one safeguard at a time.
 
 use std::{fs, io, path::Path, process::Command};
 
@@ -9,10 +9,18 @@ use xtask::{
 
 use crate::{build, cargo};
 
-pub fn run_all() -> io::Result<()> {
+/// With `programs`, it takes out only the safeguards that those test programs must notice.
+pub fn run(programs: &[String]) -> io::Result<()> {
+    let is_for = |mutation: &Mutation, program: &String| Path::new(mutation.program).ends_with(program);
+    if let Some(unknown) = programs.iter().find(|program| !MUTATIONS.iter().any(|it| is_for(it, program))) {
+        return Err(io::Error::other(format!("no mutation is for a test program named {unknown}")));
+    }
     build::programs()?;
+    let is_chosen = |it: &Mutation| programs.is_empty() || programs.iter().any(|program| is_for(it, program));
     let mut missed = Vec::new();
-    for Mutation { safeguard, file, edit: [old, new], program, module, failure } in MUTATIONS {
+    for Mutation { safeguard, file, edit: [old, new], program, module, failure } in
+        MUTATIONS.into_iter().filter(is_chosen)
+    {
         let path = workspace()?.join(file);
         let source = fs::read_to_string(&path)?;
         let is_committed = Command::new("git").args(["diff", "--quiet", "HEAD", "--"]).arg(&path).status()?.success();

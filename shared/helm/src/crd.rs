@@ -14,7 +14,8 @@ const WRITER: &str = "packages.eks.amazonaws.com/chart";
 
 /// Whether replacing `old` by `new` takes away a version or a field. The API server then drops it from every object.
 pub fn loses(old: &Value, new: &Value) -> bool {
-    !fields(old).is_subset(&fields(new))
+    // Most CRDs are unchanged, and comparing them is far quicker than listing their fields.
+    old["spec"]["versions"] != new["spec"]["versions"] && !fields(old).is_subset(&fields(new))
 }
 
 /// Whether applying `wanted` would change nothing. The API server takes about a second for each megabyte to find that out.
