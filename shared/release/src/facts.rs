@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use podless_core::{ClusterError, ObjectRef};
+use podless_core::ClusterError;
 use podless_helm::{chart::Identity, manifest::owner, matcher::Matcher, object::Object};
 use serde_json::Value;
 
-use crate::{gitops::Manager, progress::HookId, rules::claim::KEPT};
+use crate::{
+    gitops::Manager,
+    progress::{HookId, Key},
+    rules::claim::KEPT,
+};
 
 #[derive(Default)]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
@@ -68,9 +72,6 @@ pub(crate) struct Context {
     /// The objects that other releases have let go of, and that this one may take.
     pub yielded: Vec<Key>,
 }
-
-/// The API group of an object, and the rest of its identity.
-pub type Key = (String, ObjectRef);
 
 /// An object that the release is to have, and that another release owns.
 pub struct Contested {

@@ -33,10 +33,10 @@ mod survey;
 
 pub use attempt::{Attempt, HookSlot};
 pub use error::{Error, Refusal};
-pub use facts::{Contested, Key, Moving, Options, Survey};
+pub use facts::{Contested, Moving, Options, Survey};
 pub use operation::{Action, Keep, ObjectOperation, Operation, Plan, Write};
 pub use plan::{plan, plan_crds, plan_removal};
-pub use progress::{DROPPED, Progress, Verb};
+pub use progress::{DROPPED, Key, Progress, Verb};
 pub use rules::{
     claim::shared_namespace,
     kinds::{holds_data, outcome},

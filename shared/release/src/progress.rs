@@ -3,7 +3,7 @@
 //! Helm drops annotations whenever it writes a record. So a pending record that has this one is podless's own.
 
 use jiff::Timestamp;
-use podless_core::Id;
+use podless_core::{Id, ObjectRef};
 use podless_helm::{
     hook::{Event, Phase},
     records::{Revision, Status},
@@ -11,7 +11,8 @@ use podless_helm::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::facts::Key;
+/// The API group of an object, and the rest of its identity.
+pub type Key = (String, ObjectRef);
 
 pub(crate) const ANNOTATION: &str = "packages.eks.amazonaws.com/progress";
 /// On the record of a revision that has dropped objects without deleting them. It lists their kinds and names.

@@ -70,7 +70,8 @@ impl Library {
     pub async fn read_whole(&mut self, blobs: &Blobs, digest: &str) -> Result<(), Error> {
         let plain =
             |it: &ChartSource| it.origin.manifests.as_ref().map(|_| (it.digest.clone(), is_stored(&it.address)));
-        for (chart, is_stored) in Vec::from_iter(self.read_addon(blobs, digest).await?.sources.iter().filter_map(plain))
+        for (chart, is_stored) in
+            self.read_addon(blobs, digest).await?.sources.iter().filter_map(plain).collect::<Vec<_>>()
         {
             if !self.manifests.contains_key(&chart) {
                 let archive = match self.archives.get(&chart) {
@@ -107,7 +108,7 @@ impl Library {
         lineup: &Lineup,
     ) -> Result<(String, Option<(String, RenderError)>), Error> {
         let (mut specs, mut failure) = (Specs::default(), None);
-        for given in Vec::from_iter(lineup.all()) {
+        for given in lineup.all().collect::<Vec<_>>() {
             let rendered = self.read_addon(blobs, given.digest).await?.render(given.cluster);
             specs.add(given.name, rendered.as_ref().ok());
             failure = failure.or(rendered.err().map(|error| (given.name.into(), error)));

@@ -175,7 +175,7 @@ impl Observer<'_> {
                 continue;
             };
             Holdings::read(Some(member), &rollout.order(&entry), &mut survey.library, self.blobs).await?;
-            for digest in Vec::from_iter(facts.head.approvals(&wave.name).filter_map(|it| it.covers.clone())) {
+            for digest in facts.head.approvals(&wave.name).filter_map(|it| it.covers.clone()).collect::<Vec<_>>() {
                 if let btree_map::Entry::Vacant(unread) = survey.approved.entry(digest) {
                     let list = self.blobs.read(unread.key()).await?;
                     unread.insert(list);

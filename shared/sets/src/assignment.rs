@@ -48,6 +48,7 @@ pub struct Assignment {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
+#[allow(clippy::large_enum_variant, reason = "most tasks are updates")]
 pub enum Task {
     Update(Order),
     /// Say whether what was changed is still healthy.

@@ -136,8 +136,14 @@ impl Memo {
 impl Outcome {
     pub fn rollout(self) -> u64 {
         match self {
-            Self::Started(it) | Self::Unchanged(it) | Self::Needless(it) => it,
-            Self::Halted(it) | Self::Paused(it) | Self::Undone(it) | Self::Held(it) | Self::HotFix(it) => it,
+            Self::Started(it)
+            | Self::Unchanged(it)
+            | Self::Needless(it)
+            | Self::Halted(it)
+            | Self::Paused(it)
+            | Self::Undone(it)
+            | Self::Held(it)
+            | Self::HotFix(it) => it,
         }
     }
 }

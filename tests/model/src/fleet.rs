@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Content, Env};
 
+pub const SETS: [&str; 2] = ["platform", "apps"];
 pub const CLUSTERS: [&str; 4] = ["dev-1", "dev-2", "prod-1", "prod-2"];
 /// A release that Helm has installed, with the chart of that name and the content 0/0.
 pub const LEGACY: &str = "legacy";

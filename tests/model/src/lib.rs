@@ -22,8 +22,8 @@ mod story;
 
 pub use command::{Command, Reply, Step, Verb};
 pub use file::{Addon, Content, Env, File, Flaw};
-pub use fleet::{CLUSTERS, LEGACY, Live};
-pub use story::{Options, SETS};
+pub use fleet::{CLUSTERS, LEGACY, Live, SETS};
+pub use story::Options;
 
 /// Podless, as a person meets it. Each of the [`CLUSTERS`] begins unregistered, with the release [`LEGACY`].
 pub trait System {

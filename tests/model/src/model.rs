@@ -38,7 +38,9 @@ enum Trouble {
 impl Model {
     pub fn new(system: &mut impl System) -> Self {
         let mut fleet: Fleet = CLUSTERS.map(|name| (name, Cluster::default())).into();
-        fleet.iter_mut().for_each(|(name, cluster)| cluster.look(system.live(name)));
+        for (name, cluster) in fleet.iter_mut() {
+            cluster.look(system.live(name));
+        }
         let sets = SETS.map(|name| (name, Set::new())).into();
         Self {
             fleet,
@@ -136,7 +138,7 @@ impl Model {
             Command::Down(name) => edit(name, &|it| it.is_down = true),
             Command::Up(name) => edit(name, &|it| it.is_down = false),
             Command::Wait => {
-                self.sets.values_mut().filter_map(|it| it.rollouts.last_mut()).for_each(|it| it.gates.is_soaked = true)
+                self.sets.values_mut().filter_map(|it| it.rollouts.last_mut()).for_each(|it| it.gates.is_soaked = true);
             }
             Command::Set(_, Verb::Apply { file, prune, .. } | Verb::Sync { file, prune, .. }) => {
                 self.known.add(file);

@@ -114,7 +114,7 @@ impl Set {
         let mut rollout =
             Rollout { kind: only.map_or(Kind::Whole, Kind::HotFix), file: file.clone(), ..Rollout::default() };
         rollout.brings =
-            [Env::Dev, Env::Prod].iter().flat_map(|env| Vec::from_iter(contents(&rollout.lineup(*env)))).collect();
+            [Env::Dev, Env::Prod].iter().flat_map(|env| contents(&rollout.lineup(*env)).collect::<Vec<_>>()).collect();
         rollout.wants = fleet.iter().filter_map(|(name, it)| Some((*name, rollout.lineup(it.env?)))).collect();
         rollout
     }

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 
-use crate::{Addon, CLUSTERS, Command, Content, Env, File, Flaw, LEGACY, Step, Verb, model::Model};
+use crate::{Addon, CLUSTERS, Command, Content, Env, File, Flaw, LEGACY, SETS, Step, Verb, model::Model};
 
-pub const SETS: [&str; 2] = ["platform", "apps"];
 const CHARTS: [&str; 3] = ["web", "db", "op"];
 
 #[derive(Clone, Copy, Debug)]
@@ -164,7 +163,8 @@ impl Story {
         let to = SETS[usize::from(from == SETS[0])];
         let (mut giver, mut taker) = (self.file(from), self.file(to));
         let free = giver.addons.iter().filter(|(_, addon)| addon.shared.is_none()).map(|(name, _)| name.clone());
-        let Some((name, addon)) = self.rng.choice(Vec::from_iter(free)).and_then(|it| giver.addons.remove_entry(&it))
+        let Some((name, addon)) =
+            self.rng.choice(free.collect::<Vec<_>>()).and_then(|it| giver.addons.remove_entry(&it))
         else {
             return false;
         };

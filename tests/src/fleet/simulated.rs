@@ -65,7 +65,7 @@ impl Simulated {
     pub async fn halted(clusters: usize, addons: usize) -> Result<Self> {
         // It is filled in memory, where a write need not wait for the disk.
         let (filled, state) = (tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?, scratch("state")?);
-        fill(&StateDir::create(filled.path())?.ports(None), clusters, addons).await?;
+        Box::pin(fill(&StateDir::create(filled.path())?.ports(None), clusters, addons)).await?;
         for file in fs::read_dir(&filled)? {
             let file = file?;
             fs::copy(file.path(), state.join(file.file_name()))?;

@@ -86,7 +86,7 @@ impl<'a> Actor<'a, '_> {
         }
         let show = |package: &mut Package| match generation {
             Some(generation) => {
-                drop(package.annotations_mut().insert(DROPPED_ANNOTATION.into(), generation.to_string()))
+                drop(package.annotations_mut().insert(DROPPED_ANNOTATION.into(), generation.to_string()));
             }
             None => drop(package.annotations_mut().remove(DROPPED_ANNOTATION)),
         };

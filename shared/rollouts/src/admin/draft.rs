@@ -102,7 +102,7 @@ impl<'a> Draft<'a> {
     pub async fn effect(&mut self) -> Result<Effect, Error> {
         let (mut effect, mut grouping, mut hints) = (Effect::default(), Grouping::default(), BTreeSet::new());
         let order = |placed: &Placed| placed.wave.as_ref().map(|_| self.rollout.order(&placed.entry));
-        let (orders, mut newly_left) = (Vec::from_iter(self.clusters.values().filter_map(order)), BTreeSet::new());
+        let (orders, mut newly_left) = (self.clusters.values().filter_map(order).collect::<Vec<_>>(), BTreeSet::new());
         for order in orders {
             let (name, has) = (&order.cluster.name, self.holdings(&order).await?);
             if self.is_left_alone(name) {

@@ -131,7 +131,9 @@ impl Draft<'_> {
     async fn store_rosters(&self, list: &ChangeList) -> Result<Vec<Roster>, Error> {
         let (mut rosters, mut proven) = (Vec::new(), BTreeMap::new());
         let (pruned, changed) = (list.clusters_with(Kind::Uninstall), list.clusters());
-        for wave in Vec::from_iter(self.rollout.policy.waves.iter().map(|wave| Some(wave.name.clone())).chain([None])) {
+        for wave in
+            self.rollout.policy.waves.iter().map(|wave| Some(wave.name.clone())).chain([None]).collect::<Vec<_>>()
+        {
             let placed: Vec<_> = self.clusters.values().filter(|placed| placed.wave == wave).collect();
             let content = wave.as_ref().and_then(|wave| self.wave_contents.get(wave));
             let content = content.filter(|content| **content != self.rollout.content).cloned();

@@ -25,7 +25,7 @@ pub async fn drop_unneeded(ports: &Ports, set: &str, newest: &str, progress: &Pr
         contents.extend(past.unanswered.iter().map(|order| order.content.clone()));
     }
     let interrupted = blobs.read::<Rollout>(newest).await?.hot_fix.and_then(|hot_fix| hot_fix.interrupted);
-    for needed in Vec::from_iter(progress.proven().chain(&interrupted).filter(|needed| needed.number < oldest)) {
+    for needed in progress.proven().chain(&interrupted).filter(|needed| needed.number < oldest).collect::<Vec<_>>() {
         let rollout: Rollout = blobs.read(&needed.digest).await?;
         contents.extend(rollout.contents(&rollout.clusters(&blobs).await?));
         kept.extend(rollout.rosters.into_iter().flat_map(|roster| roster.pages).chain([needed.digest.clone()]));

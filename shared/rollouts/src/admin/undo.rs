@@ -249,7 +249,7 @@ impl<'a> Draft<'a> {
                 // An undo never uninstalls an adopted release, even one that was left over before.
                 true => _ = removals.remove(name),
                 false if is_new && !prune && !has.is_installed(name) => {
-                    _ = removals.insert(name.into(), Removal::Cancel)
+                    _ = removals.insert(name.into(), Removal::Cancel);
                 }
                 false => {}
             }

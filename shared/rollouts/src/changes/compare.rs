@@ -178,7 +178,7 @@ impl Side<'_> {
         let is_plain = change.to.is_none();
         change
             .differs
-            .retain(|field| !matches!(field.as_str(), "releaseName" | "adopt") && !(is_plain && field == "chart"));
+            .retain(|field| !(matches!(field.as_str(), "releaseName" | "adopt") || is_plain && field == "chart"));
         Change { action: Kind::Rename, from: old.version(), renamed_from: Some(old.given.name.into()), ..change }
     }
 

@@ -79,13 +79,13 @@ mod tests {
 
     #[test]
     fn a_gate_counts_for_the_clusters_behind_it_whatever_their_wave_is_called() {
+        type Edit = fn(&mut Policy);
         let cluster = |name: &str| Profile { name: name.into(), ..Profile::default() };
         let clusters = ["dev", "prod-1", "prod-2"].map(cluster);
         let canary = Wave { clusters: Selector([("name".into(), vec!["dev".into()])].into()), ..Wave::named("canary") };
         let prod =
             Wave { approve: true, soak: Duration::from_mins(5), at_once: AtOnce::Clusters(1), ..Wave::named("prod") };
         let old = Policy { waves: vec![canary, prod], ..Policy::default() };
-        type Edit = fn(&mut Policy);
         let edits: [(Edit, &str, &str); 8] = [
             (|_| {}, "", ""),
             (|it| it.waves[1].name = "rest".into(), "", "remove wave prod; add wave rest"),

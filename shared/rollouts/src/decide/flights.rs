@@ -119,7 +119,7 @@ impl Decider<'_> {
             return self.mark(cluster, ClusterState::Failed, detail);
         }
         let adopted = member.held.left_over.iter().filter(|name| !held.addons.contains_key(*name));
-        member.note_adopted(&Vec::from_iter(adopted.cloned()));
+        member.note_adopted(&adopted.cloned().collect::<Vec<_>>());
     }
 
     pub(super) fn look_after_flights(&mut self) {

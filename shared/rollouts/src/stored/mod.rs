@@ -6,6 +6,7 @@ mod head;
 mod member;
 mod past;
 mod progress;
+mod remember;
 mod rollout;
 
 pub use head::{Action, Head, Log, Summary, Verb};

@@ -1,5 +1,7 @@
 //! Whole rollouts under kills, lost messages and outages, and what they cost.
 
+#![cfg(test)]
+
 use std::{collections::BTreeMap, time::Duration};
 
 use podless_sets::Selector;
@@ -16,7 +18,7 @@ mod played;
 mod table;
 mod world;
 
-pub use world::World;
+use world::World;
 
 const DAY: Duration = Duration::from_hours(24);
 const SOAK: Duration = Duration::from_mins(1);
@@ -231,7 +233,7 @@ fn the_preview_of_an_undo_names_the_clusters_that_it_then_starts() {
         world.state().starts.iter().filter(|it| it.rollout == 3).map(|it| it.cluster.clone()).collect();
     assert_eq!(
         (started, versions(&world)),
-        (Vec::from_iter(preview.list.clusters().into_iter().map(String::from)), vec!["1"])
+        (preview.list.clusters().into_iter().map(String::from).collect::<Vec<_>>(), vec!["1"])
     );
 }
 

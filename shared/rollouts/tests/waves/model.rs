@@ -60,7 +60,7 @@ fn proposal(set: &str, file: &File) -> Proposal {
 
 /// Reading a file refuses this, before anything is applied.
 fn takes_from_another_set(set: &str, file: &File, fleet: &Fleet) -> bool {
-    let mut claims = fleet.clusters.iter().flat_map(|it| fleet.claims.get(&it.name).map(|claims| (it, claims)));
+    let mut claims = fleet.clusters.iter().filter_map(|it| fleet.claims.get(&it.name).map(|claims| (it, claims)));
     claims.any(|(cluster, claims)| {
         claims.iter().filter(|claim| claim.set != set).any(|claim| {
             let ours = file
@@ -214,7 +214,7 @@ fn random_stories_break_none_of_the_five_rules() {
     let outcomes: Vec<_> = thread::scope(|scope| {
         let lane =
             |lane| scope.spawn(move || (first..first + count).skip(lane).step_by(lanes).map(play).collect::<Vec<_>>());
-        Vec::from_iter((0..lanes).map(lane)).into_iter().flat_map(|lane| lane.join().unwrap()).collect()
+        (0..lanes).map(lane).collect::<Vec<_>>().into_iter().flat_map(|lane| lane.join().unwrap()).collect()
     });
     let mut stories: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
     stories.sort_by_key(|story| story.len());

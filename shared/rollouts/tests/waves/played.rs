@@ -124,8 +124,12 @@ impl Played {
 
     /// Applies the set's pins. If they all succeed, it removes what `order` says to.
     pub fn work(&mut self, set: &str, order: Option<&Order>) -> Verdict {
-        for name in
-            Vec::from_iter(self.pins.iter().filter(|(_, it)| it.set == set && !it.has_applied).map(|it| it.0.clone()))
+        for name in self
+            .pins
+            .iter()
+            .filter(|(_, it)| it.set == set && !it.has_applied)
+            .map(|it| it.0.clone())
+            .collect::<Vec<_>>()
         {
             self.apply(&name);
         }

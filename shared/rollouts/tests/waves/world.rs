@@ -188,7 +188,9 @@ impl World {
         if task.id != assignment.id && assignment.task != Task::Keep {
             let due = self.pace.map(|pace| now + pace.mul_f64(0.5 + fastrand::f64()));
             (task.id, task.due) = (assignment.id.clone(), due);
-            order.into_iter().for_each(|order| self.take(set, name, order));
+            for order in order.into_iter() {
+                self.take(set, name, order);
+            }
             // The engine makes sure that a step's own timer is not lost.
             self.state().messages.extend(due.map(|due| (due, Message::Poke { key: cluster_key(set, name) })));
             self.send_receipt(set, name, Verdict::Updating);

@@ -62,7 +62,10 @@ async fn an_install_file_is_installed_as_it_is() -> Result<()> {
     assert_eq!(kubectl(&fleet, &labels).await?, "kept,added");
 
     let printed = fleet.apply("name: platform\naddons: {}\n", "--prune", 0).await?;
-    assert!(printed.contains(&format!("On dev, base kept Namespace/{}", fleet.namespace)), "{printed}");
+    let kept = printed.lines().find(|line| line.starts_with("On dev, base kept ")).unwrap_or_default();
+    for object in [format!("Namespace/{}", fleet.namespace), format!("CustomResourceDefinition/things.{group}")] {
+        assert!(kept.contains(&object), "{printed}");
+    }
     assert_eq!(kubectl(&fleet, &labels).await?, "kept,added");
     let large = (0..4).map(|number| format!("things.large{number}.{group}"));
     plane.kubectl()?.args(["delete", "crd", "--wait=false"]).args(large).read().await.map(drop)

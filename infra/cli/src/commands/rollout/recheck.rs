@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_mins(10);
 /// What is wrong on each cluster that is done, in words.
 pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::Result<Vec<String>> {
     let ports = &opened.backend.ports;
-    let mut members = Vec::from_iter(Member::all(&ports.table, set).await?.into_values());
+    let mut members = Member::all(&ports.table, set).await?.into_values().collect::<Vec<_>>();
     members.retain(|member| member.state == ClusterState::Done && member.terms.only.is_none());
     let sets: Vec<_> = members.iter().map(|member| cluster_key(set, &member.cluster.name)).collect();
     let (records, looked_at) = match engine::start(opened, start).await? {
@@ -30,7 +30,8 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
             let look = async {
                 // The set goes first, since it makes a deleted Package again, and last, to sum the Packages up.
                 step(host.ports(), &sets, false).await?;
-                let looked_at = step(host.ports(), &Vec::from_iter(members.iter().flat_map(packages)), false).await?;
+                let looked_at =
+                    step(host.ports(), &members.iter().flat_map(packages).collect::<Vec<_>>(), false).await?;
                 let records = step(host.ports(), &sets, true).await?;
                 step(host.ports(), &[podless_sets::set_key(set)], false).await.map(|_| (records, looked_at))
             };
@@ -48,7 +49,7 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
 fn missing(Record { key, last, .. }: &Record) -> Option<String> {
     let report = &last.as_ref().filter(|last| last.report.condition == Condition::Ready)?.report;
     let deleted = report.waits_for.iter().filter(|obstacle| obstacle.problem == WAS_DELETED);
-    let names = Vec::from_iter(deleted.map(|obstacle| obstacle.object.to_string())).join(", ");
+    let names = deleted.map(|obstacle| obstacle.object.to_string()).collect::<Vec<_>>().join(", ");
     let way_out = "that is put back only with driftDetection.mode: enabled, and if the API server allows it";
     (!names.is_empty()).then(|| format!("on {}, {} has lost {names}; {way_out}", key.cluster, key.object.name))
 }
@@ -72,7 +73,7 @@ async fn step(ports: &Ports, keys: &[Key], to_the_end: bool) -> anyhow::Result<V
     let deadline = ports.now() + PATIENCE;
     loop {
         let mut away =
-            Vec::from_iter(ports.table.health().await?.into_iter().filter_map(|it| it.outage.map(|_| it.cluster)));
+            ports.table.health().await?.into_iter().filter_map(|it| it.outage.map(|_| it.cluster)).collect::<Vec<_>>();
         let clusters = ports.table.clusters().await?;
         away.extend(clusters.iter().filter(|cluster| cluster.paused).map(|cluster| cluster.name.clone()));
         let mut records = read(ports, keys).await?;

@@ -84,7 +84,7 @@ impl Mask {
 
     /// Takes in the secrets that plain manifests spell out: in a flag, in a URL, or in an environment variable.
     pub fn add_manifests(&mut self, objects: &[Value]) {
-        let mut pending: Vec<_> = objects.iter().filter(|body| body["kind"] != crate::manifest::CRD).collect();
+        let mut pending: Vec<_> = objects.iter().filter(|body| body["kind"] != "CustomResourceDefinition").collect();
         while let Some(value) = pending.pop() {
             match value {
                 Value::Object(fields) => {
@@ -353,7 +353,7 @@ mod tests {
         let pod = json!({"kind": "Pod", "spec": {"containers": [{"args": ["--password", "in-args"], "env": env}]}});
         let mut mask = Mask::default();
         mask.add_manifests(&[pod, json!({"kind": "ConfigMap", "data": {"dsn": "pg://u:in-url@h"}})]);
-        assert_eq!(mask.message("in-env in-args in-url db-1 login user"), "*** db-1 login user");
+        assert_eq!(mask.message("in-env in-args in-url db-1 login user"), "*** *** *** db-1 login user");
     }
 
     #[test]

@@ -111,7 +111,9 @@ impl Secrecy {
         let is_lookup_only =
             is_settled && chart.looks_up_secrets() && !words.knows_secrets() && !observer.took_secrets();
         let proof = secrecy.proof.insert(Proof { words, is_lookup_only, ..Proof::default() });
-        other.iter().for_each(|body| add_keys(body, &mut proof.keys));
+        for body in other.iter() {
+            add_keys(body, &mut proof.keys);
+        }
         // podless adds these itself.
         let mut marks = json!({});
         set_owner(&mut marks, ("", ""));

@@ -31,7 +31,9 @@ async fn a_prune_keeps_and_names_what_holds_data_and_a_later_install_takes_it_ba
     let printed = fleet.apply(&set(&[("db", "")], ""), "--prune", 0).await?;
     let commands = [format!("namespace {team}"), format!("customresourcedefinition {things}")];
     says(&printed, &["uninstall web 1.0.0", "On dev, web kept "]);
-    commands.iter().for_each(|it| says(&printed, &[&format!("`kubectl delete {it}`")]));
+    for it in commands.iter() {
+        says(&printed, &[&format!("`kubectl delete {it}`")]);
+    }
     assert_eq!(versions(&fleet, "web", &["dev"]).await?, "-");
     assert_eq!(uids(&fleet, "dev", &data).await?, before);
 
