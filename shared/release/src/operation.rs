@@ -1,7 +1,7 @@
 //! The list that a plan makes. `podless plan` prints it, and a step runs it.
 
 use podless_core::{ClusterError, Obstacle};
-use podless_helm::{hook::Event, object::Object, records::Packed, values::Mask};
+use podless_helm::{hook::Event, manifest::CRD, object::Object, records::Packed, values::Mask};
 use serde_json::Value;
 
 use crate::{
@@ -104,13 +104,16 @@ pub struct Keep {
 
 impl Keep {
     /// The object and the reason, with the command that would delete what is abandoned.
+    ///
+    /// The command fails until its context is filled in, since the current one may be that of another cluster.
     pub fn obstacle(&self, mask: &Mask) -> Obstacle {
         let mut kept = mask.obstacle(&self.object.reference, self.why.clone());
         if self.is_abandoned {
             let (object, namespace) = (&kept.object, &kept.object.namespace);
             let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
             let command = format!("kubectl delete {} {}{place}", object.kind.to_lowercase(), object.name);
-            kept.problem = format!("{}; `{command}` deletes it", self.why);
+            let more = if object.kind == CRD { ", with every resource of its kind" } else { "" };
+            kept.problem = format!("{}; `{command} --context CONTEXT` deletes it{more}", self.why);
         }
         kept
     }

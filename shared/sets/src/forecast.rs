@@ -93,6 +93,9 @@ pub struct Ties {
     pub uses: BTreeSet<Api>,
     /// The kinds that its CRDs stop serving.
     pub withdraws: BTreeSet<Api>,
+    /// The API group and the name of each object that it leaves behind, with its line in [`Forecast::kept`].
+    #[serde(default)]
+    pub abandons: Vec<(String, ObjectRef, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

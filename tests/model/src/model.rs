@@ -38,7 +38,7 @@ enum Trouble {
 impl Model {
     pub fn new(system: &mut impl System) -> Self {
         let mut fleet: Fleet = CLUSTERS.map(|name| (name, Cluster::default())).into();
-        for (name, cluster) in fleet.iter_mut() {
+        for (name, cluster) in &mut fleet {
             cluster.look(system.live(name));
         }
         let sets = SETS.map(|name| (name, Set::new())).into();

@@ -44,7 +44,7 @@ impl Surveyor<'_> {
             content.objects()?.iter().filter(|body| body["metadata"]["name"] == found.object.reference.name);
         let objects = self.discovery.locate(self.cluster, namesakes.cloned().collect(), release.0).await?;
         let mut body = objects.into_iter().find(|object| object.key() == found.object.key()).map(|object| object.body);
-        for body in body.iter_mut() {
+        if let Some(body) = &mut body {
             set_owner(body, release);
         }
         Ok(body)

@@ -9,6 +9,7 @@ use super::{Error, Set};
 use crate::{
     changes::{Change, ChangeList, Grouping, Holdings, Kind, between, policy},
     library::Library,
+    policy::Policy,
     rivals::Rivals,
     stored::{Entry, Member, Placed, Rollout},
 };
@@ -120,6 +121,9 @@ impl<'a> Draft<'a> {
             effect.left_over.extend((!left.is_empty()).then(|| (name.clone(), left)));
             grouping.add(name, changes);
         }
+        let loss =
+            self.newest.as_ref().filter(|_| self.rollout.undo.is_none()).and_then(|it| self.loosened(&it.policy));
+        hints.extend(loss.map(|loss| format!("Take care: {loss}.")));
         effect.list = ChangeList { hints: hints.into_iter().collect(), ..grouping.finish() };
         effect.list.notes.extend(newly_left.iter().map(|addon| format!("leave {addon} running")));
         effect
@@ -127,6 +131,16 @@ impl<'a> Draft<'a> {
             .notes
             .extend(self.newest.iter().flat_map(|it| policy::differences(&it.policy, &self.rollout.policy)));
         Ok(effect)
+    }
+
+    /// A gate that some cluster loses, whether the file's waves have changed or the cluster's labels have.
+    pub fn loosened(&self, old: &Policy) -> Option<String> {
+        let clusters = || self.clusters.values().filter(|it| it.wave.is_some()).map(|it| &it.entry.cluster);
+        [false, true].into_iter().find_map(|goes_by_last_wave| {
+            let last_wave = |name| self.members.get(name).filter(|_| goes_by_last_wave).map(|it| it.wave.as_str());
+            let clusters: Vec<_> = clusters().map(|cluster| (cluster, last_wave(&cluster.name))).collect();
+            policy::loosened(old, &self.rollout.policy, &clusters)
+        })
     }
 
     /// Whether it is an undo, and what it takes back has not reached the cluster.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Error, draft::Draft};
 use crate::{
-    changes::{ChangeList, Kind, policy::loosened},
+    changes::{ChangeList, Kind},
     stored::Rollout,
 };
 
@@ -19,12 +19,10 @@ impl Draft<'_> {
             earlier.push(self.blobs.read::<Rollout>(&base.digest).await?);
         }
         let content = self.library.read_content(&self.blobs, &self.rollout.content).await?.clone();
-        let clusters: Vec<_> =
-            self.clusters.values().filter(|it| it.wave.is_some()).map(|it| &it.entry.cluster).collect();
         let selects_any =
             |selector: &podless_sets::Selector| self.clusters.values().any(|it| selector.matches(&it.entry.cluster));
         for earlier in earlier {
-            if let Some(loss) = loosened(&earlier.policy, &self.rollout.policy, &clusters) {
+            if let Some(loss) = self.loosened(&earlier.policy) {
                 return Err(Error::LoosensGate { addon: first, loss });
             }
             let before = self.library.read_content(&self.blobs, &earlier.content).await?;

@@ -300,7 +300,8 @@ impl Set {
         let is_dropped = |name: &&String| match order.removal(name, ("", "")) {
             _ if !order.terms.covers(name) => member.is_some_and(|member| member.held.left_over.contains(name)),
             Some(Removal::Uninstall | Removal::Cancel | Removal::Return) if !is_over => false,
-            _ => !gets.has(name),
+            // Until the cluster has answered, the add-on may yet turn out to be renamed.
+            _ => !gets.has(name) && (is_over || member.is_some_and(|member| member.held.left_over.contains(name))),
         };
         ClusterStatus {
             name: frozen.name.clone(),

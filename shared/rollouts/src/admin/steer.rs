@@ -59,7 +59,8 @@ impl Set {
 
     /// For an `apply` that has started nothing: has the failed clusters tried again. Returns whether there are any.
     pub async fn retry_failed(&self, ports: &Ports, by: &str) -> Result<bool, Error> {
-        let has_failed = self.status(ports).await?.clusters().any(|cluster| cluster.state == ClusterState::Failed);
+        let (status, skipped) = (self.status(ports).await?, self.head.skipped());
+        let has_failed = status.clusters().any(|it| it.state == ClusterState::Failed && !skipped.contains(&*it.name));
         let is_asked = self.unseen().any(|verb| *verb == Verb::Apply);
         if has_failed && !is_asked {
             self.record(ports, Action { verb: Verb::Apply, by: by.into(), at: ports.now(), covers: None }).await?;

@@ -8,6 +8,7 @@ const OBJECTS_NAMED: usize = 8;
 
 pub fn review(forecasts: &mut BTreeMap<String, Forecast>) {
     let ties: BTreeMap<_, _> = forecasts.iter_mut().map(|(name, it)| (name.clone(), take_ties(it))).collect();
+    hand_over_abandoned(forecasts, &ties);
     settle_claims(forecasts);
     for (name, forecast) in forecasts.iter_mut() {
         for change in &mut forecast.objects {
@@ -22,6 +23,22 @@ pub fn review(forecasts: &mut BTreeMap<String, Forecast>) {
         forecast.hazards.extend(hazards);
     }
     excuse_changing_crds(forecasts);
+}
+
+/// What a prune would leave behind is not left if another add-on takes it first, and must not be offered for deletion.
+fn hand_over_abandoned(forecasts: &mut BTreeMap<String, Forecast>, ties: &BTreeMap<String, Ties>) {
+    for (name, (group, object, line)) in
+        ties.iter().flat_map(|(name, it)| it.abandons.iter().map(move |one| (name, one)))
+    {
+        let is_it = |change: &ObjectChange| (&change.group, &change.object) == (group, object);
+        let staying = forecasts.iter().filter(|(_, forecast)| forecast.action != Intent::Uninstall);
+        let heir = staying.filter(|(_, forecast)| forecast.objects.iter().any(is_it)).map(|it| it.0.clone()).next();
+        if let Some((heir, forecast)) = heir.zip(forecasts.get_mut(name)) {
+            forecast.kept.retain(|kept| kept != line);
+            forecast.objects.retain(|change| !is_it(change));
+            forecast.notes.push(format!("{object} is handed over to {heir}"));
+        }
+    }
 }
 
 /// An object that one add-on drops and another has is handed over, and not deleted. Two add-ons cannot both create one.
@@ -163,6 +180,23 @@ mod tests {
             errors.chain(it.notes).chain(it.hazards).collect()
         };
         forecasts.into_values().map(said).collect()
+    }
+
+    #[test]
+    fn what_a_prune_would_keep_is_handed_over_if_another_add_on_takes_it() {
+        let crd = |name| podless_core::ObjectRef::new("CustomResourceDefinition", "", name);
+        let change = |name| ObjectChange { object: crd(name), ..ObjectChange::default() };
+        let names = ["taken", "left"];
+        let ties =
+            Ties { abandons: names.map(|name| (String::new(), crd(name), name.into())).into(), ..Ties::default() };
+        let (objects, kept) = (names.map(change).into(), names.map(String::from).into());
+        let old = Forecast { action: Intent::Uninstall, objects, kept, ties: Some(ties), ..Forecast::default() };
+        let new = Forecast { action: Intent::Install, objects: vec![change("taken")], ..Forecast::default() };
+        let mut forecasts = BTreeMap::from([("old".into(), old), ("new".into(), new)]);
+        review(&mut forecasts);
+        let Forecast { objects, kept, notes, .. } = &forecasts["old"];
+        assert_eq!((&objects[..], &kept[..]), (&[change("left")][..], &["left".to_owned()][..]));
+        assert_eq!(notes, &["CustomResourceDefinition/taken is handed over to new"]);
     }
 
     #[test]

@@ -41,12 +41,15 @@ fn fields(old: &Wave, new: &Wave) -> Vec<&'static str> {
 }
 
 /// The first gate that one of these clusters has under the old policy and lacks under the new, in words.
-pub fn loosened(old: &Policy, new: &Policy, clusters: &[&Profile]) -> Option<String> {
+///
+/// Each cluster may come with the wave that it has been in, which then counts in place of what its labels say now.
+pub fn loosened(old: &Policy, new: &Policy, clusters: &[(&Profile, Option<&str>)]) -> Option<String> {
     // A cluster that no wave matches is put into the last.
     let place = |policy: &Policy, cluster| policy.wave_of(cluster).unwrap_or(policy.waves.len().saturating_sub(1));
     let mut places = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for cluster in clusters {
-        places.entry((place(old, cluster), place(new, cluster))).or_default().push(&cluster.name);
+    for (cluster, wave) in clusters {
+        let was_in = old.waves.iter().position(|it| Some(&*it.name) == *wave).unwrap_or(place(old, cluster));
+        places.entry((was_in, place(new, cluster))).or_default().push(&cluster.name);
     }
     let size =
         |is_in: &dyn Fn(&(usize, usize)) -> bool| places.iter().filter(|it| is_in(it.0)).map(|it| it.1.len()).sum();
@@ -78,6 +81,19 @@ mod tests {
     use crate::policy::AtOnce;
 
     #[test]
+    fn a_label_that_takes_a_cluster_into_another_wave_can_loosen_its_gate() {
+        let cluster = Profile {
+            name: "prod-1".into(),
+            labels: std::collections::BTreeMap::from([("env".into(), "dev".into())]).into(),
+            ..<_>::default()
+        };
+        let canary = Wave { clusters: Selector([("env".into(), vec!["dev".into()])].into()), ..Wave::named("canary") };
+        let policy = Policy { waves: vec![canary, Wave { approve: true, ..Wave::named("prod") }], ..Policy::default() };
+        let losses = [Some("prod"), Some("canary"), None].map(|wave| loosened(&policy, &policy, &[(&cluster, wave)]));
+        assert_eq!(losses, [Some("cluster prod-1 loses its approval".into()), None, None]);
+    }
+
+    #[test]
     fn a_gate_counts_for_the_clusters_behind_it_whatever_their_wave_is_called() {
         type Edit = fn(&mut Policy);
         let cluster = |name: &str| Profile { name: name.into(), ..Profile::default() };
@@ -103,7 +119,10 @@ mod tests {
         for (edit, loss, words) in edits {
             let mut new = old.clone();
             edit(&mut new);
-            assert_eq!(loosened(&old, &new, &clusters.each_ref()).unwrap_or_default(), loss);
+            assert_eq!(
+                loosened(&old, &new, &clusters.each_ref().map(|cluster| (cluster, None))).unwrap_or_default(),
+                loss
+            );
             assert_eq!(differences(&old, &new).join("; "), words);
         }
     }

@@ -188,7 +188,7 @@ impl World {
         if task.id != assignment.id && assignment.task != Task::Keep {
             let due = self.pace.map(|pace| now + pace.mul_f64(0.5 + fastrand::f64()));
             (task.id, task.due) = (assignment.id.clone(), due);
-            for order in order.into_iter() {
+            if let Some(order) = order {
                 self.take(set, name, order);
             }
             // The engine makes sure that a step's own timer is not lost.

@@ -5,6 +5,7 @@ use podless_model::Options;
 use podless_testbed::Result;
 
 mod files;
+#[cfg(test)]
 mod real;
 
 /// `PODLESS_SEED` is the first seed.

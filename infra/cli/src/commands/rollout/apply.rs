@@ -4,6 +4,7 @@ use podless_fleet::Reconcilers;
 use podless_rollouts::{
     Scope,
     admin::{self, Applied, Set},
+    stored::State,
 };
 use podless_sets::ROLLOUTS;
 
@@ -38,6 +39,7 @@ impl ApplyArgs {
 
         let (name, by) = (&loaded.proposal.name, backend.caller().await?);
         let set = sets.into_iter().find(|set| set.name == *name);
+        let unfinished = set.as_ref().map(|set| (set.number(), set.state_of(set.number())));
         let follower = Follower::new(&opened, &self.output, name);
         let scope = Scope { prune: self.start.prune, only: self.only.names() };
         let apply = async |set| admin::apply(ports, set, &loaded.proposal, &fleet.clusters, &scope, &by).await;
@@ -51,7 +53,14 @@ impl ApplyArgs {
             }
         }
         let (number, line) = match applied {
-            Applied::Started(number) => return follower.follow(number, &self.start).await,
+            Applied::Started(number) => {
+                if let Some((earlier, _)) = unfinished.filter(|(_, state)| *state != State::Complete) {
+                    follower.say(&format!(
+                        "Rollout {earlier} is unfinished, and ends here. Its approvals no longer count."
+                    ));
+                }
+                return follower.follow(number, &self.start).await;
+            }
             Applied::Needless(number) => {
                 follower.say("The hot fix would change no cluster, so no rollout was started");
                 return follower.conclude_at(number).await;

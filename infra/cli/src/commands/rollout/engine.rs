@@ -74,5 +74,8 @@ pub async fn retry_outages(ports: &Ports) -> anyhow::Result<()> {
 
 /// What to say when a rollout cannot go on for want of an engine.
 pub fn absent(flags: &str) -> String {
-    format!("No engine is running. `podless apply -f FILE{flags}` or `podless run{flags}` carries on.")
+    // A plain `apply` would supersede a hot fix, a prune or an undo.
+    format!(
+        "No engine is running. To carry on, run `podless run{flags}`, or repeat the command that began the rollout."
+    )
 }

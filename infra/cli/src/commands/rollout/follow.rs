@@ -137,7 +137,9 @@ impl<'a> Follower<'a> {
         loop {
             let set = self.read().await?;
             let (is_over, seen) = (is_over(&set)?, Some((set.head.clone(), set.progress.clone())));
-            if is_over || seen != shown || polls % POLLS_PER_STATUS == 0 {
+            // Until a step has taken in an approval or a skip, the state is the one that it ends.
+            let is_stale = set.progress.number == set.number() && set.progress.actions_seen < set.head.actions.len();
+            if is_over || !is_stale && (seen != shown || polls % POLLS_PER_STATUS == 0) {
                 let status = set.status(&self.opened.backend.ports).await?;
                 live.show(&status, self.opened.backend.ports.now())?;
                 if is_over {

@@ -56,7 +56,11 @@ impl Differ<'_> {
                     forecast.objects.extend(self.written(*write));
                 }
                 ObjectOperation::Keep(keep) => {
-                    forecast.kept.push(list(&[keep.obstacle(&self.secrecy.mask)]));
+                    let (line, named) =
+                        (list(&[keep.obstacle(&self.secrecy.mask)]), self.change(Operation::Change, &keep.object));
+                    let abandoned = keep.is_abandoned.then(|| (named.group, named.object, line.clone()));
+                    forecast.ties.get_or_insert_default().abandons.extend(abandoned);
+                    forecast.kept.push(line);
                     let Keep { object, live, mark, .. } = *keep;
                     forecast.objects.extend(mark.map(|(_, patch)| self.patched(&object, &live, &patch)));
                 }

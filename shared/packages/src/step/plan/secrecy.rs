@@ -111,7 +111,7 @@ impl Secrecy {
         let is_lookup_only =
             is_settled && chart.looks_up_secrets() && !words.knows_secrets() && !observer.took_secrets();
         let proof = secrecy.proof.insert(Proof { words, is_lookup_only, ..Proof::default() });
-        for body in other.iter() {
+        for body in &other {
             add_keys(body, &mut proof.keys);
         }
         // podless adds these itself.

@@ -31,15 +31,15 @@ async fn a_prune_keeps_and_names_what_holds_data_and_a_later_install_takes_it_ba
     let printed = fleet.apply(&set(&[("db", "")], ""), "--prune", 0).await?;
     let commands = [format!("namespace {team}"), format!("customresourcedefinition {things}")];
     says(&printed, &["uninstall web 1.0.0", "On dev, web kept "]);
-    for it in commands.iter() {
-        says(&printed, &[&format!("`kubectl delete {it}`")]);
+    for it in &commands {
+        says(&printed, &[&format!("`kubectl delete {it} --context CONTEXT`")]);
     }
     assert_eq!(versions(&fleet, "web", &["dev"]).await?, "-");
     assert_eq!(uids(&fleet, "dev", &data).await?, before);
 
     let printed = fleet.apply(&set(&[], ""), "--prune", 0).await?;
     for claim in ["data", "log-db-0"] {
-        says(&printed, &[&format!("`kubectl delete persistentvolumeclaim {claim} -n {team}`")]);
+        says(&printed, &[&format!("`kubectl delete persistentvolumeclaim {claim} -n {team} --context CONTEXT`")]);
     }
     let emptied = || async {
         let left = kubectl(&fleet, "dev", &format!("get statefulsets,pods -o=name -n {team}")).await?;
@@ -54,6 +54,9 @@ async fn a_prune_keeps_and_names_what_holds_data_and_a_later_install_takes_it_ba
     assert_eq!(uids(&fleet, "dev", &data).await?, before);
     assert_eq!(fleet.revisions("dev", "db").await?, ["deployed"]);
     let delete = printed_command(&printed, "kubectl delete persistentvolumeclaim data")?;
+    // As it is printed, it could otherwise delete a claim on whichever cluster is the current one.
+    assert!(kubectl(&fleet, "dev", &delete).await.is_err());
+    let delete = delete.replace(" --context CONTEXT", "");
     says(&kubectl(&fleet, "dev", &format!("{delete} --dry-run=server")).await?, &["\"data\" deleted"]);
     Ok(())
 }

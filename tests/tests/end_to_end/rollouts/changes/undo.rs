@@ -164,7 +164,7 @@ async fn an_undo_goes_by_what_was_adopted_and_not_by_what_the_file_says() -> Res
     }
 
     let printed = fleet.expect("rollout undo --to 1 --prune", 0).await?;
-    let kept = format!("`kubectl delete customresourcedefinition {things}`");
+    let kept = format!("`kubectl delete customresourcedefinition {things} --context CONTEXT`");
     says(&printed, &["uninstall fresh 1.0.0", "put back and let go of web 1.0.0", &kept]);
     assert_eq!(versions(&fleet, "fresh", &["dev"]).await?, "-");
     says(&fleet.expect("rollout undo --to 1 --prune", 1).await?, &["there is nothing to undo"]);
