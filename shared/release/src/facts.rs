@@ -10,8 +10,10 @@ use serde_json::Value;
 use crate::{
     gitops::Manager,
     progress::{HookId, Key},
-    rules::claim::KEPT,
 };
+
+/// On an object that an uninstall has kept for the sake of its data. A later install takes it, whatever its name is.
+pub const KEPT: &str = "packages.eks.amazonaws.com/kept";
 
 #[derive(Default)]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]

@@ -10,10 +10,10 @@ use podless_helm::{
 use serde_json::{Value, json};
 
 use crate::{
-    facts::{Context, Found, Moving, Options, Survey},
+    facts::{Context, Found, KEPT, Moving, Options, Survey},
     operation::{Keep, ObjectOperation, Write},
     rules::{
-        claim::{KEPT, TAKEN_OVER},
+        claim::TAKEN_OVER,
         kinds::{RETENTION, holds_data, is_data, is_deleting},
     },
 };

@@ -26,9 +26,6 @@ pub const TAKEN_OVER: &str = "packages.eks.amazonaws.com/taken-over";
 /// On an object that the release has taken from others of its set. It lists them, each as `NAMESPACE/NAME`.
 pub const TAKEN_FROM: &str = "packages.eks.amazonaws.com/taken-from";
 
-/// On an object that an uninstall has kept for the sake of its data. A later install takes it, whatever its name is.
-pub const KEPT: &str = "packages.eks.amazonaws.com/kept";
-
 #[derive(Debug)]
 pub(crate) enum Claim {
     /// It is absent, or it is the release's already.

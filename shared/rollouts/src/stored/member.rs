@@ -10,7 +10,7 @@ use podless_core::{
 use podless_sets::{Held, Order, Profile, Stamp, Terms, folder};
 use serde::{Deserialize, Serialize};
 
-use super::{Past, Rollout};
+use super::{Past, Placed, Rollout};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,6 +71,16 @@ impl ClusterState {
             Self::Failed => "failed",
             Self::Unreachable => "unreachable",
             Self::Skipped => "skipped",
+        }
+    }
+}
+
+impl Rollout {
+    /// The place that a cluster has had in it, or would have as a latecomer. `frozen` are its [clusters](Self::clusters).
+    pub fn place(&self, frozen: &BTreeMap<String, Placed>, cluster: &Profile, member: Option<&Member>) -> Placed {
+        match (member.and_then(|member| member.joined_since(self.number)), frozen.get(&cluster.name)) {
+            (None, Some(placed)) => placed.clone(),
+            (joined, _) => self.place_latecomer(joined.unwrap_or(cluster)),
         }
     }
 }

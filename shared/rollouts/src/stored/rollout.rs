@@ -6,7 +6,6 @@ use podless_core::{Error, store::Blobs};
 use podless_sets::{Order, Profile, Stamp, Terms};
 use serde::{Deserialize, Serialize};
 
-use super::Member;
 use crate::policy::{Policy, Wave};
 
 /// How many rollouts a set remembers.
@@ -175,14 +174,6 @@ impl Rollout {
         let wave = self.policy.wave_of(cluster).and_then(|index| Some(self.policy.waves.get(index)?.name.clone()));
         let (content, terms) = (Some(self.content_of(wave.as_deref()).clone()), Some(Box::default()));
         Placed { wave, entry: Entry { cluster: cluster.clone(), specs: String::new(), content, terms } }
-    }
-
-    /// The place that a cluster has had in it, or would have as a latecomer. `frozen` are its [clusters](Self::clusters).
-    pub fn place(&self, frozen: &BTreeMap<String, Placed>, cluster: &Profile, member: Option<&Member>) -> Placed {
-        match (member.and_then(|member| member.joined_since(self.number)), frozen.get(&cluster.name)) {
-            (None, Some(placed)) => placed.clone(),
-            (joined, _) => self.place_latecomer(joined.unwrap_or(cluster)),
-        }
     }
 
     /// Every cluster that was registered when it was frozen, by name.

@@ -103,7 +103,8 @@ async fn a_crd_loses_only_what_nothing_uses() -> Result<()> {
 #[tokio::test]
 async fn undoing_a_prune_that_a_hook_has_halted_installs_nothing() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
-    let plane = fleet.add("dev", "").await?;
+    // A retry would start the hook again, and the undo would wait for that to end.
+    let plane = fleet.add("dev", "--set RETRY_FIRST=5m").await?;
     let hook = "{apiVersion: batch/v1, kind: Job, metadata: {name: last, annotations: {helm.sh/hook: pre-delete}},\n\
         spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: job, image: none}]}}}}";
     fleet
