@@ -141,6 +141,35 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              healthChecks:
+                description: >-
+                  Rules that say when the objects of a kind are healthy, in place of the built-in
+                  ones. They count only with `wait`.
+                items:
+                  description: >-
+                    Says when the objects of one kind are healthy. The expressions are in CEL, and
+                    name the object's top-level fields.
+                  properties:
+                    apiVersion:
+                      description: Only its group counts, so the rule is for every version.
+                      type: string
+                    current:
+                      description: True once the object is healthy.
+                      type: string
+                    failed:
+                      description: True if the object has failed. It is tried before `current`.
+                      type: string
+                    inProgress:
+                      description: True while the object is on its way. It is tried first.
+                      type: string
+                    kind:
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  - kind
+                  type: object
+                type: array
               packageName:
                 description: The bundle entry to install, in any case.
                 type: string
@@ -473,6 +502,35 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  healthChecks:
+                    description: >-
+                      Rules that say when the objects of a kind are healthy, in place of the built-in
+                      ones. They count only with `wait`.
+                    items:
+                      description: >-
+                        Says when the objects of one kind are healthy. The expressions are in CEL, and
+                        name the object's top-level fields.
+                      properties:
+                        apiVersion:
+                          description: Only its group counts, so the rule is for every version.
+                          type: string
+                        current:
+                          description: True once the object is healthy.
+                          type: string
+                        failed:
+                          description: True if the object has failed. It is tried before `current`.
+                          type: string
+                        inProgress:
+                          description: True while the object is on its way. It is tried first.
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                      - apiVersion
+                      - current
+                      - kind
+                      type: object
+                    type: array
                   packageName:
                     description: The bundle entry to install, in any case.
                     type: string

@@ -150,12 +150,12 @@ impl Action {
                 Ok(outcome)
             }
             Self::Cluster(name, Order::Wake) => {
-                let woken = wake::cluster(backend, Selector::in_cluster(name)).await?;
+                let woken = wake::cluster(backend, Selector::in_cluster(name), false).await?;
                 Ok(format!("cluster {name} woken, with {}", count(woken.len(), "object")))
             }
             Self::Cluster(name, order) => Ok(pause::cluster(backend, name, *order == Order::Pause).await?),
             Self::Object(key, order) => match (record(ports, key).await?.ok_or_else(|| absent(key))?, order) {
-                (record, Order::Wake) => Ok(wake::object(backend, &record).await?),
+                (record, Order::Wake) => Ok(wake::object(backend, &record, false).await?),
                 _ => Ok(pause::object(ports, key, *order == Order::Pause).await?),
             },
         }

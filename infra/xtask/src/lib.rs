@@ -141,6 +141,11 @@ pub fn charts() -> Option<PathBuf> {
     env::var_os("PODLESS_CHARTS").filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
+/// `PODLESS_ARGO_CD`: a checkout of Argo CD, which has samples of healthy and unhealthy objects.
+pub fn argo_cd() -> Option<PathBuf> {
+    env::var_os("PODLESS_ARGO_CD").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
 /// The root of the checkout. It is found at run time, since several checkouts may share one build cache.
 pub fn workspace() -> io::Result<PathBuf> {
     let here = env::current_dir()?;

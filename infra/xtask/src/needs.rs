@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{charts, on_path, released, upstream};
+use crate::{argo_cd, charts, on_path, released, upstream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
@@ -14,10 +14,12 @@ pub enum Need {
     Released,
     /// The test's name ends in `_on_public_charts`.
     Charts,
+    /// The test's name ends in `_samples_of_argo_cd`.
+    ArgoCd,
 }
 
 impl Need {
-    pub const ALL: [Self; 4] = [Self::Browser, Self::Upstream, Self::Released, Self::Charts];
+    pub const ALL: [Self; 5] = [Self::Browser, Self::Upstream, Self::Released, Self::Charts, Self::ArgoCd];
 
     /// Whether the test of this full name has the need.
     pub fn applies_to(self, test: &str) -> bool {
@@ -26,6 +28,7 @@ impl Need {
             Self::Upstream => test.ends_with("_upstream") || test.contains("original_crds::"),
             Self::Released => test.ends_with("_from_the_last_release"),
             Self::Charts => test.ends_with("_on_public_charts"),
+            Self::ArgoCd => test.ends_with("_samples_of_argo_cd"),
         }
     }
 
@@ -35,6 +38,7 @@ impl Need {
             Self::Upstream => upstream().is_some(),
             Self::Released => released().is_some(),
             Self::Charts => charts().is_some(),
+            Self::ArgoCd => argo_cd().is_some(),
         }
     }
 
@@ -47,6 +51,7 @@ impl Need {
             Self::Upstream => "PODLESS_UPSTREAM does not name a folder with the original projects' files",
             Self::Released => "PODLESS_RELEASED does not name the last release's podless",
             Self::Charts => "PODLESS_CHARTS does not name a folder of public charts",
+            Self::ArgoCd => "PODLESS_ARGO_CD does not name a checkout of Argo CD",
         }
     }
 }

@@ -25,4 +25,4 @@ pub use model::{
     Change, Condition, Id, Input, Inputs, Key, Lead, Message, Next, Notice, ObjectRef, Obstacle, Owner, Pending,
     Report, Setting, Settings, Trigger, Watch, format, last_version_of, settings, version_of,
 };
-pub use sdk::{Claimant, Failure, Flag, Ports, Reconciler, Route, Step, Summary, rbac};
+pub use sdk::{Claimant, Failure, Flag, Inspection, Ports, Reconciler, Route, Step, Summary, rbac};

@@ -7,6 +7,7 @@
 
 pub mod chart;
 pub mod crd;
+pub mod health_check;
 pub mod hook;
 pub mod kinds;
 pub mod manifest;

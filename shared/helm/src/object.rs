@@ -6,14 +6,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::PropagationPolicy;
 use podless_core::{
     Cluster, ClusterError, ObjectRef,
-    cluster::{ApiResources, ObjectPath, Reader, Write},
+    cluster::{ApiResources, Collection, Fingerprint, ObjectPath, Reader, Write},
 };
 use serde_json::Value;
 
 use crate::manifest::{HELM_MANAGER, ObjectError, identity, text};
-
-/// What a report says of a release's object that is missing. `podless apply` goes by these words.
-pub const WAS_DELETED: &str = "was deleted";
 
 const CONCURRENT_CALLS: usize = 8;
 
@@ -140,6 +137,16 @@ impl Object {
     /// The name of its kind in URLs and roles. It is empty if the cluster does not serve the kind.
     pub fn plural(&self) -> &str {
         self.path.as_ref().map_or("", ObjectPath::plural)
+    }
+
+    /// `None` if the cluster does not serve the kind.
+    pub fn collection(&self) -> Option<Collection> {
+        self.path.as_ref().map(ObjectPath::collection)
+    }
+
+    /// The state in which this step has last read or written it.
+    pub fn last_state(&self, cluster: &Reader) -> Option<Fingerprint> {
+        cluster.last_state(self.path.as_ref()?)
     }
 
     /// Whether its kind has a namespace, and it names none.

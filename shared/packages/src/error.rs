@@ -84,6 +84,8 @@ pub enum SpecError {
     Patch(#[from] patches::Refusal),
     #[error("spec.recreate[{0}]: {1}")]
     Recreate(usize, MatcherError),
+    #[error("spec.healthChecks[{0}]: {1}")]
+    HealthCheck(usize, podless_helm::health_check::CheckError),
     #[error("spec.adopt needs spec.targetNamespace, the namespace that the release is installed in")]
     AdoptWhere,
     #[error("spec.releaseName {0:?} is not a valid release name")]

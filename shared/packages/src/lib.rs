@@ -6,8 +6,8 @@ use std::{path::PathBuf, sync::Arc};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use podless_core::{
-    Cluster, ClusterError, Failure, Flag, Next, ObjectRef, Owner, Reconciler, Route, Settings, Step, Summary, Watch,
-    async_trait, rbac::Rights, settings::Declared,
+    Cluster, ClusterError, Failure, Flag, Inspection, Next, ObjectRef, Owner, Reconciler, Route, Settings, Step,
+    Summary, Watch, async_trait, rbac::Rights, settings::Declared,
 };
 use podless_outbound::EcrLogins;
 use podless_sets::{PACKAGES, ROLLOUTS};
@@ -21,6 +21,7 @@ mod decide;
 mod error;
 #[cfg(test)]
 mod fixtures;
+mod inspection;
 mod observe;
 mod pin;
 mod resolve;
@@ -31,6 +32,7 @@ mod system_secrets;
 #[cfg(test)]
 mod upstream;
 
+use observe::watched::{DriftFound, Watched};
 use podless_bundles::{CONTROLLER_VERSION, PUBLIC_KEY, PackageBundle, PackageBundleController};
 use podless_helm::{
     records,
@@ -38,6 +40,7 @@ use podless_helm::{
     render::check_version,
 };
 use podless_sets::package::{FINALIZER, Package, SET_LABEL};
+use serde::Deserialize;
 use settings::{ECR_ALIASES, HELM_TIMEOUT, MANAGEMENT_CLUSTER, WORKLOAD_INTERVAL};
 
 /// What this reconciler keeps in the table.
@@ -100,6 +103,10 @@ impl Reconciler for Packages {
         step::route::route(object, owner, cluster).await
     }
 
+    fn inspection(&self, is_thorough: bool) -> Option<Box<dyn Inspection>> {
+        Some(Box::new(inspection::Releases::new(is_thorough)))
+    }
+
     /// A chart may hold anything, roles included.
     fn rights(&self, _: &Settings) -> Rights {
         Rights::ClusterAdmin
@@ -146,7 +153,10 @@ impl Reconciler for Packages {
 
     fn summarize(&self, memo: &serde_json::Value, _: &dyn Fn(jiff::Timestamp) -> String) -> Summary {
         let version = memo.get("version").filter(|version| version.is_string());
-        Summary { fields: version.map(|it| ("version".into(), it.clone())).into_iter().collect(), text: String::new() }
+        let watched = Watched::deserialize(&memo["watched"]).unwrap_or_default();
+        let drifted = (watched.is_active && watched.drift != DriftFound::None).then(|| ("drifted".into(), true.into()));
+        let fields = version.map(|version| ("version".into(), version.clone())).into_iter().chain(drifted).collect();
+        Summary { fields, text: String::new() }
     }
 
     fn bootstrap_flags(&self) -> &'static [Flag] {

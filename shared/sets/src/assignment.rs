@@ -1,7 +1,8 @@
 //! The letters between a set's key and its key on each cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use podless_core::{Key, ObjectRef};
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +44,21 @@ pub struct Assignment {
     /// The stamp of the rollout that an update belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<Stamp>,
+    /// Where the task stands in its wave's soak. A check without it judges an earlier wave again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Soak>,
     pub task: Task,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Soak {
+    /// Restarts count from the end of this update.
+    Follows,
+    /// What is settling does not hold up the check.
+    Runs,
+    /// What is settling is waited for.
+    Ends,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +79,28 @@ pub struct Receipt {
     pub verdict: Verdict,
     pub detail: String,
     pub held: Held,
+    #[serde(default, skip_serializing_if = "Evidence::is_empty")]
+    pub evidence: Evidence,
+}
+
+/// What a cluster has seen of the changed add-ons, besides whether they are healthy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Evidence {
+    /// When an add-on that is awaited last had more updated and ready pods than ever before.
+    pub progressed_at: Option<Timestamp>,
+    /// Someone has run Helm by hand since the soak began, so the cluster has not run the change all that time.
+    pub was_interrupted: bool,
+    /// In a soak: the add-ons whose new pods have all run.
+    pub ran: BTreeSet<String>,
+    /// In a soak: the add-ons with a workload that someone keeps from running its new pods, each with the reason.
+    pub idle: BTreeMap<String, String>,
+}
+
+impl Evidence {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +109,14 @@ pub enum Verdict {
     Updating,
     Done,
     Failed,
+    /// An add-on is paused, or no longer has the rollout's revision, so the cluster can prove nothing.
+    Unknown,
+}
+
+impl Verdict {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Failed)
+    }
 }
 
 /// What a cluster has of a set.

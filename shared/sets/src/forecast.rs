@@ -74,6 +74,12 @@ pub struct Forecast {
     /// What can hurt: deletions, recreations, and API versions that stop being served.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hazards: Vec<String>,
+    /// How the live objects differ from the release. A rollout does not change that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drift: Vec<String>,
+    /// Whether an object is missing, or has drifted although `driftDetection.mode` is `enabled`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_repair: bool,
     /// The command takes it out once it has held the cluster's add-ons against each other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ties: Option<Ties>,

@@ -11,14 +11,16 @@ mod order;
 pub mod package;
 mod profile;
 mod reconcilers;
+mod repair;
 mod variables;
 
 pub use addon::{Addon, ChartSource, Content, Layer, Listed, Origin, RenderError, Rendered, Specs};
 pub use assignment::{
-    Assignment, Held, Receipt, Task, Verdict, cluster_key, folder, is_stored, set_key, stored_address,
+    Assignment, Evidence, Held, Receipt, Soak, Task, Verdict, cluster_key, folder, is_stored, set_key, stored_address,
 };
 pub use difference::Manifests;
 pub use order::{Given, Lineup, Order, Removal, Stamp, Terms};
 pub use profile::{Interned, Profile, Selector};
 pub use reconcilers::{PACKAGES, ROLLOUTS};
+pub use repair::Repair;
 pub use variables::{Piece, Variable, pieces};

@@ -128,6 +128,10 @@ impl<'a> Cell<'a> {
         let word = (!is_said).then(|| self.slot.mark.word());
         let wanted = self.slot.wanted.map(|wanted| format!("→ {wanted}"));
         let left_over = self.slot.is_left_over.then_some("left over");
-        [word, wanted.as_deref(), left_over].into_iter().flatten().collect::<Vec<_>>().join(" ")
+        [word, wanted.as_deref(), self.slot.is_drifted().then_some("drifted"), left_over]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }

@@ -24,6 +24,7 @@ pub struct Filter<'a> {
 pub enum Condition {
     Is(Mark),
     Skewed,
+    Drifted,
 }
 
 impl<'a> Filter<'a> {
@@ -66,12 +67,13 @@ impl<'a> Filter<'a> {
 
 impl Condition {
     pub fn all() -> impl Iterator<Item = Self> {
-        Mark::ALL.into_iter().map(Self::Is).chain([Self::Skewed])
+        Mark::ALL.into_iter().map(Self::Is).chain([Self::Drifted, Self::Skewed])
     }
 
     pub fn word(self) -> &'static str {
         match self {
             Self::Is(mark) => mark.word(),
+            Self::Drifted => "drifted",
             Self::Skewed => "skewed",
         }
     }
@@ -83,6 +85,7 @@ impl Condition {
                 true
             }
             Self::Is(mark) => row.mark == mark,
+            Self::Drifted => row.is_drifted(),
             Self::Skewed => row.is_skewed(),
         }
     }

@@ -73,7 +73,7 @@ pub fn show(scene: &Scene, params: &Params) -> anyhow::Result<Content> {
         let rows = matrix.rows().filter(|row| condition.is_none_or(|condition| condition.holds(row)));
         let count = rows.map(|row| &row.cluster.name).collect::<BTreeSet<_>>().len();
         let (is_chosen, link) = (condition == filter.condition, Filter { condition, ..filter }.link());
-        let is_rare = matches!(condition, Some(Condition::Is(Mark::Unknown | Mark::Pending)));
+        let is_rare = matches!(condition, Some(Condition::Is(Mark::Unknown | Mark::Pending) | Condition::Drifted));
         let word = condition.map_or("all", Condition::word);
         (count > 0 || is_chosen || !is_rare).then_some(Tile { word, count, link, is_chosen })
     };

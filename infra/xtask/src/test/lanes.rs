@@ -22,8 +22,9 @@ const WAITING_LANES: usize = 4;
 /// matches it, and one more process takes the tests that match none.
 ///
 /// Tests that share a stack or a control plane belong in one group, since each process starts its own.
-const GROUPS: [&[&str]; 7] = [
+const GROUPS: [&[&str]; 8] = [
     &["rollouts::changes"],
+    &["rollouts::soaks"],
     &[
         "rollouts::gates",
         "rollouts::holding",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use podless_core::{cluster::is_dns_label, settings::duration};
 use podless_helm::{
+    health_check::HealthCheck,
     matcher::Matcher,
     patches,
     release_name::{MAX_RELEASE_NAME, is_release_name},
@@ -123,6 +124,7 @@ fn layer(
     written.parse("timeout", duration, report);
     check_patches(name, written, report);
     check_recreate(name, written, report);
+    check_health_checks(name, written, report);
     let passed = written.fields().filter(|(name, _)| !ORIGIN.contains(name) && !OWN.contains(name));
     let spec = passed.filter_map(|(name, field)| {
         Some(match name {
@@ -155,6 +157,15 @@ fn check_recreate(name: &str, written: &Checked, report: &mut Report) {
         let target = entry.value().and_then(|target| serde_json::from_value(target).ok());
         if let Some(Err(error)) = target.as_ref().map(Matcher::new) {
             report.error(entry.line, format!("{name}: recreate[{index}]: {error}"));
+        }
+    }
+}
+
+fn check_health_checks(name: &str, written: &Checked, report: &mut Report) {
+    for (index, entry) in written.list("healthChecks").iter().enumerate() {
+        let check = entry.value().and_then(|check| serde_json::from_value(check).ok());
+        if let Some(Err(error)) = check.as_ref().map(HealthCheck::validate) {
+            report.error(entry.line, format!("{name}: healthChecks[{index}]: {error}"));
         }
     }
 }

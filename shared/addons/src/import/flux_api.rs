@@ -1,6 +1,7 @@
 //! Flux's resources. Fields that have no counterpart here gather in `rest`, so that none is dropped in silence.
 
 use podless_helm::{
+    health_check::HealthCheck,
     matcher::PatchTarget,
     patches::Patch,
     records::Installed,
@@ -46,6 +47,7 @@ lenient! {
         pub upgrade: Action,
         pub test: Test,
         pub drift_detection: Drift,
+        pub health_check_exprs: Vec<HealthCheck>,
         pub values: Values,
         pub values_from: Vec<ValuesFrom>,
         pub post_renderers: Vec<PostRenderer>,

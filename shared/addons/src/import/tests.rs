@@ -97,6 +97,8 @@ const CASES: &str = r#"
     serviceAccountName: deployer, test: {enable: true, ignoreFailures: true}}
   package: {crds: Skip, disableHooks: true, test: null}
   notes: [tests are not run, suspended, serviceAccountName, upgrade.force]
+- spec: {healthCheckExprs: [{apiVersion: example.com/v1, kind: Pool, current: status.up, failed: status.down}]}
+  package: {healthChecks: [{apiVersion: example.com/v1, kind: Pool, current: status.up, failed: status.down}]}
 - spec: {driftDetection: {mode: enabled, ignore: [{paths: [/spec/replicas], target: {kind: Deployment, group: apps}}]}}
   package: {driftDetection: {mode: enabled, ignore: [{paths: [/spec/replicas], target: {kind: Deployment}}]}}
 - spec: {dependsOn: [{name: db, namespace: data}, {name: db}]}

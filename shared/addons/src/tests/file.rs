@@ -85,7 +85,7 @@ addons:
   e: {chart: web.tgz, clusters: {env: dev}, releaseName: d, namespace: d}
   f: {chart: web.tgz, driftDetection: {mod: warn}, crds: skip, overrides: [{test: true}]}
   g: {chart: web.tgz, values: {}, values: {}, namespace: '${vars.n}'}
-  h: {chart: web.tgz, overrides: [{clusters: {env: later}, dependsOn: [h]}]}
+  h: {chart: web.tgz, healthChecks: [{apiVersion: a.b/v1, kind: C, current: 'x =='}], overrides: [{clusters: {env: later}, dependsOn: [h]}]}
   i:
 waves:
   - {name: one, clusters: {env: dev}, atOnce: 0, maxFailed: 101}
@@ -109,6 +109,7 @@ waves:
         "8: unknown field `mod` in addons.f.driftDetection; did you mean `mode`?",
         "9: addons.g has `values` twice",
         "9: addons.g.namespace has a variable",
+        "10: h: healthChecks[0]: `current` is not valid CEL",
         "10: the dependencies form a cycle: h -> h",
         "11: addons.i must be a mapping, not empty",
         "12: no wave matches, so nothing would be installed, on cluster prod",

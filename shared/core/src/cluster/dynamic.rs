@@ -6,8 +6,8 @@ use kube::api::{
 use serde_json::Value;
 
 use super::{
-    Cluster, ClusterError, Reader,
-    object::{ObjectPath, collection},
+    Cluster, ClusterError, Fingerprint, Reader,
+    object::{Collection, ObjectPath, collection},
 };
 
 /// One way to write an object.
@@ -20,10 +20,44 @@ pub enum Write<'a> {
     Create(&'a Value),
 }
 
+/// Which objects of a collection to list, and how much of each.
+#[derive(Clone, Copy, Default)]
+pub struct Selection<'a> {
+    /// An empty one means all.
+    pub namespace: &'a str,
+    pub labels: Option<&'a str>,
+    pub fields: Option<&'a str>,
+    pub metadata_only: bool,
+}
+
 impl Reader {
     pub async fn get_dynamic(&self, path: &ObjectPath) -> Result<Option<Value>, ClusterError> {
         let request = collection(&path.resource, &path.namespace)?.get(&path.url_name()?, &GetParams::default());
-        found(self.send(request).await)
+        found(self.send(request).await).inspect(|live| self.note_state(path, live.as_ref()))
+    }
+
+    /// The state in which this step has last read or written the object. It takes no call.
+    pub fn last_state(&self, path: &ObjectPath) -> Option<Fingerprint> {
+        self.notes().states.get(&path.key()).copied()
+    }
+
+    fn note_state(&self, path: &ObjectPath, live: Option<&Value>) {
+        match live.map(|live| Fingerprint::of_state(&live["metadata"])) {
+            Some(state) => self.notes().states.insert(path.key(), state),
+            None => self.notes().states.remove(&path.key()),
+        };
+    }
+
+    /// What `keep` makes of each selected object. Kubernetes' own kinds are listed without `kind` and `apiVersion`.
+    pub async fn list_collection<T: Send>(
+        &self,
+        collection: &Collection,
+        Selection { namespace, labels, fields, metadata_only }: Selection<'_>,
+        keep: impl Fn(Value) -> Option<T> + Send,
+    ) -> Result<Vec<T>, ClusterError> {
+        let (label_selector, field_selector) = (labels.map(Into::into), fields.map(Into::into));
+        let params = ListParams { label_selector, field_selector, ..ListParams::default() };
+        self.page(&collection.resource(), namespace, params, metadata_only, move |object| Ok(keep(object))).await
     }
 
     /// What `keep` makes of each object of the path's kind that fits the label selector. The path's name does not count,
@@ -34,8 +68,8 @@ impl Reader {
         selector: Option<&str>,
         keep: impl Fn(Value) -> Option<T> + Send,
     ) -> Result<Vec<T>, ClusterError> {
-        let params = ListParams { label_selector: selector.map(Into::into), ..ListParams::default() };
-        self.page(&path.resource, &path.namespace, params, false, move |object| Ok(keep(object))).await
+        let selection = Selection { namespace: &path.namespace, labels: selector, ..Selection::default() };
+        self.list_collection(&path.collection(), selection, keep).await
     }
 
     /// The object as the write would leave it. Nothing is stored.
@@ -71,7 +105,7 @@ impl Cluster {
         manager: &str,
         write: Write<'_>,
     ) -> Result<Value, ClusterError> {
-        self.send_write(path, manager, write, false).await
+        self.send_write(path, manager, write, false).await.inspect(|live| self.note_state(path, Some(live)))
     }
 
     /// A server-side apply with the caller's own parameters, for one that must not take contested fields.

@@ -2,11 +2,11 @@
 
 use kube::{
     Resource,
-    api::{ApiResource, DynamicObject, ObjectMeta},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta},
     core::Request,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::ClusterError;
@@ -25,7 +25,33 @@ pub struct ObjectPath {
     pub name: String,
 }
 
+/// All objects of one kind. Records hold many, so it is a single string, such as `apps/v1/deployments/Deployment`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Collection(String);
+
+impl Collection {
+    pub fn of<K: Object>() -> Self {
+        ObjectPath::of::<K>("", "").collection()
+    }
+
+    pub fn resource(&self) -> ApiResource {
+        let mut parts = self.0.rsplitn(3, '/');
+        let [kind, plural, api_version] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+    }
+}
+
 impl ObjectPath {
+    pub fn collection(&self) -> Collection {
+        let ApiResource { api_version, plural, kind, .. } = &self.resource;
+        Collection(format!("{api_version}/{plural}/{kind}"))
+    }
+
+    pub(super) fn key(&self) -> [String; 4] {
+        [&self.resource.group, &self.resource.plural, &self.namespace, &self.name].map(Clone::clone)
+    }
+
     pub fn plural(&self) -> &str {
         &self.resource.plural
     }

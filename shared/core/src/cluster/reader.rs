@@ -1,6 +1,7 @@
 //! Read-only access to one cluster. It sends the requests, and notes which watched objects they found.
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -11,7 +12,7 @@ use kube::{api::ApiResource, client::Body, core::Status};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{ClusterError, Connection, error::REPLY_LIMIT};
+use super::{ClusterError, Connection, Fingerprint, error::REPLY_LIMIT};
 use crate::{
     model::{Change, Inputs, Reads, Watch},
     util::{text::describe, throttle},
@@ -40,6 +41,8 @@ pub struct RawReply {
 pub(super) struct Notes {
     pub reads: Reads,
     pub changes: Vec<Change>,
+    /// The last state in which each dynamic object was read or written.
+    pub states: BTreeMap<[String; 4], Fingerprint>,
     /// Calls that failed on their way, or were given up.
     unanswered: u32,
     /// Some call was answered with 401 or 403.

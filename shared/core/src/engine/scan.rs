@@ -48,7 +48,8 @@ impl Engine {
             Ok(snapshot) => (Some(snapshot), None),
             Err(error) => (None, Some(error)),
         };
-        let mut tally = Tally::new(self, scope, snapshot);
+        let is_thorough = scope.health.as_ref().is_none_or(|health| health.needs_thorough_scan(began));
+        let mut tally = Tally::new(self, scope, snapshot, is_thorough);
         let mut damaged = Vec::new();
         let sort = |row: Result<Record, Damaged>| match row {
             Ok(record) => tally.add(record),
@@ -61,6 +62,9 @@ impl Engine {
             }
         }
         problem = problem.or(self.within(deadline, tally.follow_references()).await.err());
+        let inspected = self.within(deadline, tally.inspect()).await;
+        let was_thorough = is_thorough && matches!(inspected, Ok(true));
+        problem = problem.or(inspected.err());
         if let Some(error) = &problem {
             tracing::warn!(cluster, error = describe(error), "scan failed");
             if !self.probe(scope, deadline).await? {
@@ -77,6 +81,7 @@ impl Engine {
         let is_current = |health: &Health| {
             // An interval is counted from the stored time, which must then be exact.
             scope.timing.scans == Scans::EverySweep
+                && !was_thorough
                 && (&health.problem, health.stalled) == (&problem, stalled)
                 && delay::until(health.checked_at, began) < health::REFRESH
         };
@@ -88,6 +93,9 @@ impl Engine {
         let note = |health: &mut Health| {
             if kubernetes.is_some() {
                 health.kubernetes.clone_from(&kubernetes);
+            }
+            if was_thorough {
+                health.inspected_at = Some(began);
             }
             if !is_current(health) && health.outage.is_none() {
                 (health.checked_at, health.problem, health.stalled) = (began, problem.clone(), stalled);

@@ -7,7 +7,7 @@ use crate::{
     cluster::Snapshot,
     error::Error,
     model::{Condition, Input, Inputs, Key, Message, ObjectRef},
-    sdk::Scope,
+    sdk::{Inspection, Scope},
     store::Record,
 };
 
@@ -21,12 +21,13 @@ pub(super) struct Tally<'a> {
     /// Keys whose inputs include references, which the snapshot does not have yet.
     referring: Vec<(ObjectRef, Inputs)>,
     timers: Vec<Message>,
+    inspection: Option<Box<dyn Inspection>>,
     pub records: usize,
     pub stalled: u32,
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(engine: &Engine, scope: &'a Scope, snapshot: Option<Snapshot>) -> Self {
+    pub fn new(engine: &Engine, scope: &'a Scope, snapshot: Option<Snapshot>, is_thorough: bool) -> Self {
         let mut behind = BTreeSet::new();
         if let Some(snapshot) = &snapshot {
             let kinds = scope.watches.iter().filter(|watch| watch.reconciled).map(|watch| &watch.resource.kind);
@@ -34,7 +35,9 @@ impl<'a> Tally<'a> {
             behind.extend(engine.reconciler.standing_keys(&scope.settings));
         }
         let reconciler = engine.reconciler.name();
-        Self { reconciler, scope, snapshot, behind, referring: Vec::new(), timers: Vec::new(), records: 0, stalled: 0 }
+        let inspection = snapshot.as_ref().and_then(|_| engine.reconciler.inspection(is_thorough));
+        let (referring, timers) = (Vec::new(), Vec::new());
+        Self { reconciler, scope, snapshot, behind, referring, timers, inspection, records: 0, stalled: 0 }
     }
 
     pub fn add(&mut self, record: Record) {
@@ -46,6 +49,9 @@ impl<'a> Tally<'a> {
             return self.timers.push(record.timer());
         }
         let Some(snapshot) = self.snapshot.as_ref().filter(|_| !record.paused) else { return };
+        if let Some(inspection) = &mut self.inspection {
+            inspection.add(&record);
+        }
         // What a running step has read is not on record yet, so it cannot be taken for current.
         match record.inputs.filter(|_| record.lease_until.is_none()) {
             Some(inputs) if inputs.names.iter().any(Input::is_reference) => {
@@ -63,6 +69,14 @@ impl<'a> Tally<'a> {
         let changed = self.referring.drain(..).filter(|(_, inputs)| !snapshot.agrees_with(inputs));
         self.behind.extend(changed.map(|(object, _)| object));
         Ok(())
+    }
+
+    /// Returns whether the reconciler has an inspection.
+    pub async fn inspect(&mut self) -> Result<bool, Error> {
+        let Some(inspection) = self.inspection.take() else { return Ok(false) };
+        let cluster = self.scope.open().await?;
+        self.behind.extend(inspection.suspects(&cluster, self.scope.ports.now()).await?);
+        Ok(true)
     }
 
     pub fn into_wakes(mut self) -> Vec<Message> {

@@ -2,6 +2,7 @@
 
 mod backend;
 pub(crate) mod binding;
+mod inspection;
 pub mod rbac;
 mod reconciler;
 mod scope;
@@ -9,6 +10,7 @@ mod step;
 
 pub use backend::Ports;
 pub use binding::Claimant;
+pub use inspection::Inspection;
 pub use reconciler::{Failure, Flag, Reconciler, Route, Summary};
 pub(crate) use scope::{Connections, Scope};
 pub(crate) use step::Ended;

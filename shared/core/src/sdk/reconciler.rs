@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Map, Value, json};
 
-use super::{Ports, Step, rbac::Rights};
+use super::{Inspection, Ports, Step, rbac::Rights};
 use crate::{
     cluster::{Cluster, ClusterError},
     error::Error,
@@ -54,6 +54,11 @@ pub trait Reconciler: Send + Sync + 'static {
     /// Keys that every cluster has, whether or not such an object exists. The scan starts them.
     fn standing_keys(&self, _settings: &Settings) -> Vec<ObjectRef> {
         Vec::new()
+    }
+
+    /// What each scan looks at besides the watched objects. One scan in every ten minutes is thorough.
+    fn inspection(&self, _is_thorough: bool) -> Option<Box<dyn Inspection>> {
+        None
     }
 
     /// What steps may do in a cluster besides reading what is watched.

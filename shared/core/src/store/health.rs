@@ -18,6 +18,8 @@ const PARTITION: &str = "health";
 pub const REFRESH: Duration = Duration::from_mins(10);
 /// Likewise for the time of the last event, which people look at when they wonder if events arrive.
 pub const EVENT_REFRESH: Duration = Duration::from_mins(1);
+/// With a sweep each minute, every ninth scan is thorough, so the steps that it wakes still come within ten minutes.
+const THOROUGH_AFTER: Duration = Duration::from_secs(510);
 /// A cluster is seldom upgraded, so its version is not worth a call in every scan.
 const VERSION_REFRESH: Duration = Duration::from_hours(1);
 /// Beyond its interval and the lag of its record, for the sweep's own period.
@@ -46,6 +48,9 @@ pub struct Health {
     pub last_event: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<KubernetesVersion>,
+    /// When the last scan began that made a thorough [inspection](crate::Inspection).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inspected_at: Option<Timestamp>,
 }
 
 /// What a scan last learnt of the API server's version.
@@ -87,7 +92,12 @@ impl Health {
             stalled: 0,
             last_event: None,
             kubernetes: None,
+            inspected_at: None,
         }
+    }
+
+    pub(crate) fn needs_thorough_scan(&self, now: Timestamp) -> bool {
+        self.inspected_at.is_none_or(|at| until(at, now) >= THOROUGH_AFTER)
     }
 
     /// Whether a scan should have been recorded by now.

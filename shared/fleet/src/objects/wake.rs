@@ -1,28 +1,36 @@
 //! Has objects stepped now, even during backoff.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use podless_core::{Ports, store::Record};
+use podless_core::{
+    Ports,
+    store::{Letter, Record},
+};
+use podless_sets::{PACKAGES, Repair};
 
 use super::select::Selector;
 use crate::{backend::Backend, error::Error};
 
 const WAKES_AT_ONCE: usize = 16;
 
-/// Wakes one object, and says so.
-pub async fn object(backend: &Backend, record: &Record) -> Result<String, Error> {
+/// Wakes one object, and says so. With `repair`, a Package also repairs its drift.
+pub async fn object(backend: &Backend, record: &Record, repair: bool) -> Result<String, Error> {
     if record.paused {
         return Err(Error::ObjectPaused(record.key.clone().into()));
     }
     refuse_if_paused(backend, &record.key.cluster).await?;
-    wake(&backend.ports, record).await
+    wake(&backend.ports, record, repair).await
 }
 
 /// Wakes the selected objects of one cluster, and returns a line for each.
-pub async fn cluster(backend: &Backend, selector: Selector<'_>) -> Result<Vec<String>, Error> {
+pub async fn cluster(backend: &Backend, selector: Selector<'_>, repair: bool) -> Result<Vec<String>, Error> {
     let records = selector.records(backend).await?;
     refuse_if_paused(backend, selector.cluster.unwrap_or_default()).await?;
     scan(backend, selector.cluster).await?;
-    stream::iter(&records).map(|record| wake(&backend.ports, record)).buffered(WAKES_AT_ONCE).try_collect().await
+    stream::iter(&records)
+        .map(|record| wake(&backend.ports, record, repair))
+        .buffered(WAKES_AT_ONCE)
+        .try_collect()
+        .await
 }
 
 /// Asks for a scan of one cluster or of all, which finds the objects that have no record yet.
@@ -32,11 +40,17 @@ pub async fn scan(backend: &Backend, cluster: Option<&str>) -> Result<(), Error>
     Ok(backend.ports.waker.publish(&scans).await?)
 }
 
-async fn wake(ports: &Ports, record: &Record) -> Result<String, Error> {
-    if !record.paused {
-        ports.wake(&record.key).await?;
+async fn wake(ports: &Ports, record: &Record, repair: bool) -> Result<String, Error> {
+    let key = &record.key;
+    if record.paused {
+        return Ok(format!("{key} stays paused"));
     }
-    Ok(format!("{} {}", record.key, if record.paused { "stays paused" } else { "woken" }))
+    let repairs = repair && key.reconciler == PACKAGES && key.object.kind == "Package";
+    if repairs {
+        ports.table.put(&Letter { from: Repair::asker(), to: key.clone(), body: Repair {} }).await?;
+    }
+    ports.wake(key).await?;
+    Ok(format!("{key} woken{}", if repairs { ", to repair its drift" } else { "" }))
 }
 
 async fn refuse_if_paused(backend: &Backend, name: &str) -> Result<(), Error> {

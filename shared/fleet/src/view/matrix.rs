@@ -101,7 +101,7 @@ impl Serialize for Matrix<'_> {
                     json!({
                         "set": set, "wave": set.and(Some(wave)), "cluster": row.cluster.name, "name": name,
                         "version": slot.version, "wanted": slot.wanted, "condition": slot.mark,
-                        "skewed": slot.is_skewed, "leftOver": slot.is_left_over,
+                        "skewed": slot.is_skewed, "leftOver": slot.is_left_over, "drifted": slot.is_drifted(),
                     })
                 }));
             }
@@ -192,6 +192,10 @@ impl Row<'_> {
         self.slots.iter().flatten().any(|slot| slot.is_skewed)
     }
 
+    pub fn is_drifted(&self) -> bool {
+        self.slots.iter().flatten().any(Slot::is_drifted)
+    }
+
     fn is_like(&self, other: &Self) -> bool {
         let gist = |row: &Self| (row.mark, row.in_rollout.map(|status| status.state));
         gist(self) == gist(other) && self.slots == other.slots
@@ -199,6 +203,10 @@ impl Row<'_> {
 }
 
 impl Slot<'_> {
+    pub fn is_drifted(&self) -> bool {
+        self.object.is_some_and(Object::is_drifted)
+    }
+
     fn new(mark: Mark) -> Self {
         Self { mark, version: None, wanted: None, is_skewed: false, is_left_over: false, object: None }
     }
@@ -207,7 +215,7 @@ impl Slot<'_> {
 /// Two slots are equal if they look the same.
 impl PartialEq for Slot<'_> {
     fn eq(&self, other: &Self) -> bool {
-        let look = |slot: &Self| (slot.mark, slot.version, slot.wanted, slot.is_left_over);
+        let look = |slot: &Self| (slot.mark, slot.version, slot.wanted, slot.is_left_over, slot.is_drifted());
         look(self) == look(other)
     }
 }

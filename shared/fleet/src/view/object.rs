@@ -100,6 +100,11 @@ impl Object {
         self.fields.get("version")?.as_str()
     }
 
+    /// Whether a Package's live objects differed from its release at the last comparison.
+    pub fn is_drifted(&self) -> bool {
+        self.fields.contains_key("drifted")
+    }
+
     /// The reconciler's summary, and then the last error or else the step's detail.
     pub fn message(&self) -> String {
         let parts = [&self.summary, self.error.as_ref().unwrap_or(&self.detail)].map(String::as_str);

@@ -98,6 +98,7 @@ impl Actor<'_, '_> {
         }
         if matches!(ended, Ok(None)) {
             (self.observer.memo.compared_at, self.observer.cache.compare) = (Some(self.step.now()), false);
+            (self.observer.memo.watched, self.observer.cache.has_applied) = (None, true);
         }
         ended
     }

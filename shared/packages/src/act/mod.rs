@@ -1,10 +1,13 @@
 //! Carries out one action. It never asks whether it should.
 
 use kube::ResourceExt;
-use podless_core::{Cluster, Next, Step, cluster::Write};
+use podless_core::{Cluster, Message, Next, Step, cluster::Write};
 use podless_helm::records::Mark;
 use podless_release::{DROPPED, let_jobs_expire};
-use podless_sets::package::{DROPPED_ANNOTATION, Package, Reason, State};
+use podless_sets::{
+    cluster_key,
+    package::{DROPPED_ANNOTATION, Package, Reason, State},
+};
 
 use crate::{
     anywhere::Anywhere,
@@ -56,6 +59,7 @@ impl<'a> Actor<'a, '_> {
     pub async fn conclude(&mut self, outcome: &Outcome) -> Result<(), Error> {
         let history = self.observer.cache.history.clone();
         self.show_dropped(outcome).await?;
+        self.tell_progress().await?;
         let is_news =
             outcome.state == Some(State::Installed) && self.reporter.package.state() != Some(&State::Installed);
         if let Some((desired, newest)) = self.observer.desired.zip(history.newest()).filter(|_| is_news) {
@@ -73,6 +77,15 @@ impl<'a> Actor<'a, '_> {
             anywhere.list((&history.namespace, &history.release), false).await;
         }
         Ok(())
+    }
+
+    /// Progress puts off the cluster's deadline. It changes no status, so the set reads it from the memo.
+    async fn tell_progress(&self) -> Result<(), podless_core::Error> {
+        let Some(set) = self.observer.package.set().filter(|_| self.observer.cache.has_progressed) else {
+            return Ok(());
+        };
+        self.step.save_memo(&*self.observer.memo).await?;
+        Ok(self.step.ports().waker.publish(&[Message::Poke { key: cluster_key(set, self.hub.name()) }]).await?)
     }
 
     /// The set is not done while a release has dropped objects, and wakes the Package once they may be deleted.
@@ -173,6 +186,7 @@ impl<'a> Actor<'a, '_> {
             repaired.extend(object.write(self.cluster, Write::Apply(&object.body)).await.ok().map(|_| obstacle));
         }
         if !repaired.is_empty() {
+            self.observer.cache.note_repair();
             self.reporter.announce("DriftCorrected", &format!("Repaired: {}", list(&repaired))).await;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use podless_helm::records::Labels;
 use podless_release::{Attempt, ObjectOperation, Verb};
-use podless_sets::package::{DriftMode, Package};
+use podless_sets::package::Package;
 
 use crate::{
     observe::{Adoption, Depth, Drift, Observed, Planned, RecordEdit, ReleaseState},
@@ -88,6 +88,8 @@ impl Action {
 pub struct Progress {
     /// A person asked for the step, as with `podless wake`.
     pub requested: bool,
+    /// That request was `podless wake --repair`.
+    pub must_repair: bool,
     pub done: Vec<Kind>,
     /// Set by an action that failed, or must be waited for.
     pub outcome: Option<Outcome>,
@@ -122,7 +124,7 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
     let undo = |rollback, cause: Outcome| once(A::Run(rollback, Some(cause.clone())), cause);
     // A person may have removed the cause of a failure.
     let retries = progress.requested && !progress.has_applied();
-    let repairs = package.spec.drift_detection.as_ref().is_some_and(|it| it.mode == Some(DriftMode::Enabled));
+    let repairs = progress.must_repair || package.repairs_drift();
 
     match (release, progress.outcome.clone()) {
         (R::Failed(Some(rollback)), failure) if !retries => {
@@ -158,10 +160,10 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
         },
         (R::Untested(planned), _) => act(A::Run(planned, None)),
         (R::Unconfirmed, _) => act(A::Confirm),
-        (R::Drifted(drift), _) if repairs && drift.iter().any(|drift| drift.repair.is_some()) => {
-            once(A::RepairDrift(drift.clone()), Outcome::drifted(drift))
+        (R::Impaired(impaired), _) if repairs && impaired.drift.iter().any(|drift| drift.repair.is_some()) => {
+            once(A::RepairDrift(impaired.drift.clone()), Outcome::impaired(impaired))
         }
-        (R::Drifted(drift), _) => Stop(Outcome::drifted(drift)),
+        (R::Impaired(impaired), _) => Stop(Outcome::impaired(impaired)),
         (R::InSync, _) => Stop(Outcome::installed()),
 
         (R::Needed { by, staying }, _) => Stop(Outcome::still_needed(by, staying)),

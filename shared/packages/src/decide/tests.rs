@@ -2,12 +2,12 @@ use jiff::Timestamp;
 use podless_core::{ObjectRef, Obstacle};
 use podless_helm::object::Object;
 use podless_release::Plan;
-use podless_sets::package::{DriftDetection, Reason};
+use podless_sets::package::{DriftDetection, DriftMode, Reason};
 
 use super::*;
 use crate::{
     error::Conflict,
-    observe::{Dependencies, ReleaseState::*, Unhealthy},
+    observe::{Dependencies, Impaired, ReleaseState::*, Unhealthy},
 };
 
 fn planned(verb: Verb) -> Box<Planned> {
@@ -34,7 +34,12 @@ fn next(release: ReleaseState, so_far: &str) -> String {
     let kinds = [Verb::Install, Verb::Upgrade, Verb::Rollback, Verb::Uninstall].map(Kind::Run).into_iter();
     let kinds = kinds.chain([Kind::Begin, Kind::Abandon, Kind::RepairDrift, Kind::Remove, Kind::AwaitDependencies]);
     let outcome = has("it failed").then_some(Outcome { reason: Reason::HookFailed, ..Outcome::upgrade_failed() });
-    let progress = Progress { requested: has("wake"), done: kinds.filter(|kind| has(&name(*kind))).collect(), outcome };
+    let progress = Progress {
+        requested: has("wake"),
+        must_repair: has("--repair"),
+        done: kinds.filter(|kind| has(&name(*kind))).collect(),
+        outcome,
+    };
     let verb = match release {
         Absent => Verb::Install,
         Unwanted => Verb::Uninstall,
@@ -53,7 +58,10 @@ fn each_situation_has_one_decision() {
     let unhealthy =
         |has_failed, rollback| ReleaseState::Unhealthy(Unhealthy { has_failed, rollback, ..<_>::default() });
     let obstacle = Obstacle { object: ObjectRef::new("Service", "ns", "web"), problem: String::new() };
-    let drifted = |repair| Drifted(vec![Drift { obstacle: obstacle.clone(), repair }]);
+    let impaired = |drift, failing| ReleaseState::Impaired(Impaired { drift, failing, is_settling: false });
+    let drift = |repair, is_deletion| vec![Drift { obstacle: obstacle.clone(), repair, is_deletion }];
+    let drifted = |repair| impaired(drift(repair, false), Vec::new());
+    let deleted = || impaired(drift(Some(Object::default()), true), Vec::new());
     let (rollback, outdated) =
         (|| Some(planned(Verb::Rollback)), || Outdated(planned(Verb::Upgrade).plan.attempt.into()));
     for (release, so_far, expected) in [
@@ -105,6 +113,11 @@ fn each_situation_has_one_decision() {
         (drifted(Some(Object::default())), "repair mode", "RepairDrift"),
         (drifted(Some(Object::default())), "repair mode, RepairDrift", "stop: Drifted"),
         (drifted(None), "repair mode", "stop: Drifted"),
+        (drifted(Some(Object::default())), "wake --repair", "RepairDrift"),
+        (deleted(), "", "stop: Degraded"),
+        (deleted(), "repair mode", "RepairDrift"),
+        (impaired(drift(None, false), vec![obstacle.clone()]), "", "stop: Degraded"),
+        (impaired(Vec::new(), Vec::new()), "", "stop: Succeeded"),
         // Deleting.
         (Unwanted, "", "Begin"),
         (Needed { by: Vec::new(), staying: true }, "Begin", "stop: StillNeeded"),

@@ -2,15 +2,17 @@
 //!
 //! So defaults, mutating webhooks and fields that the chart does not set are no drift.
 
+use std::collections::BTreeSet;
+
 use podless_core::{
     ClusterError, Obstacle,
-    cluster::{Reader, Write},
+    cluster::{Fingerprint, Reader, Write},
 };
 use podless_helm::{
     crd,
     manifest::{CRD, ObjectError, items, owner, set_owner},
     matcher::{Matcher, MatcherError, PatchTarget},
-    object::{Object, WAS_DELETED, all},
+    object::{Object, all},
     values::Mask,
 };
 use podless_release::{refusals::is_mistyped, shared_namespace};
@@ -39,6 +41,8 @@ pub struct Comparison<'a> {
     pub release: (&'a str, &'a str),
     pub ignore: &'a [Ignore<'a>],
     pub mask: &'a Mask,
+    /// The states in which objects are known to have no drift.
+    pub unchanged: Option<&'a BTreeSet<Fingerprint>>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +50,13 @@ pub struct Drift {
     pub obstacle: Obstacle,
     /// What to apply to undo it; `None` if the API server would refuse that.
     pub repair: Option<Object>,
+    pub is_deletion: bool,
+}
+
+enum Difference {
+    Deleted,
+    /// At these paths, as they can be shown.
+    Edited(String),
 }
 
 impl<'a> Ignore<'a> {
@@ -74,17 +85,20 @@ impl Comparison<'_> {
 
     async fn one(&self, object: &Object) -> Result<Option<Drift>, ClusterError> {
         let mut wanted = object.clone();
-        let (problem, repair) = match self.compare(&mut wanted).await {
+        let found = self.compare(&mut wanted).await;
+        let is_deletion = matches!(found, Ok(Some(Difference::Deleted)));
+        let (problem, repair) = match found {
             Ok(None) => return Ok(None),
-            Ok(Some(problem)) => (problem, Some(wanted)),
+            Ok(Some(Difference::Deleted)) => ("was deleted".into(), Some(wanted)),
+            Ok(Some(Difference::Edited(paths))) => (format!("differs at {paths}"), Some(wanted)),
             Err(ObjectError::Cluster(error)) if error.is_unreachable() => return Err(error),
             Err(error) => (format!("cannot be applied: {}", self.mask.message(&error.to_string())), None),
         };
-        Ok(Some(Drift { obstacle: self.mask.obstacle(&object.reference, problem), repair }))
+        Ok(Some(Drift { obstacle: self.mask.obstacle(&object.reference, problem), repair, is_deletion }))
     }
 
     /// Says how the live object differs, and edits `wanted` into its repair.
-    async fn compare(&self, wanted: &mut Object) -> Result<Option<String>, ObjectError> {
+    async fn compare(&self, wanted: &mut Object) -> Result<Option<Difference>, ObjectError> {
         let ignored: Vec<_> = self.ignore.iter().flat_map(|rule| rule.paths_for(wanted)).map(String::as_str).collect();
         let exempt =
             ["labels", "annotations"].iter().any(|section| wanted.body["metadata"][section][EXEMPTION] == "disabled");
@@ -97,8 +111,11 @@ impl Comparison<'_> {
             set_owner(&mut wanted.body, self.release);
         }
         let Some(live) = live else {
-            return Ok((!wanted.expires()).then(|| WAS_DELETED.into()));
+            return Ok((!wanted.expires()).then_some(Difference::Deleted));
         };
+        if self.unchanged.is_some_and(|states| states.contains(&Fingerprint::of_state(&live["metadata"]))) {
+            return Ok(None);
+        }
         if let Some((namespace, release)) = owner(&live).filter(|owner| !is_shared && *owner != self.release) {
             return Err(ObjectError::OtherOwner(format!("{namespace}/{release}")));
         }
@@ -112,7 +129,7 @@ impl Comparison<'_> {
         let paths = self.changed_paths(wanted, live, &[&BOOKKEEPING[..], &ignored].concat()).await?;
         let shown: Vec<_> = paths.iter().take(PATHS_SHOWN).map(|path| self.mask.name(path)).collect();
         let more = if paths.len() > PATHS_SHOWN { " and more" } else { "" };
-        Ok((!paths.is_empty()).then(|| format!("differs at {}{more}", shown.join(", "))))
+        Ok((!paths.is_empty()).then(|| Difference::Edited(shown.join(", ") + more)))
     }
 
     /// What an apply would change. A write by someone else between the read and the dry run would look like that too.

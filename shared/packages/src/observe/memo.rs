@@ -5,6 +5,8 @@ use podless_core::{Error, Obstacle, Step};
 use podless_sets::package::Package;
 use serde::{Deserialize, Serialize};
 
+use super::watched::Watched;
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Memo {
@@ -15,6 +17,13 @@ pub struct Memo {
     pub release_name: Option<String>,
     /// The revision whose workloads are awaited, and since when.
     pub waiting: Option<(u64, Timestamp)>,
+    /// The most pods that have been updated and ready during that wait, and when that number last rose.
+    #[serde(default)]
+    pub most_ready: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progressed_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watched: Option<Watched>,
     /// Why the last upgrade failed, for as long as its rollback lasts.
     pub failure: Option<String>,
     /// Why the last upgrade was rolled back, and to what.

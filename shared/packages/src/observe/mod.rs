@@ -27,6 +27,8 @@ use crate::{
 mod adoption;
 mod attempt;
 mod drift;
+mod health;
+mod installed;
 mod locate;
 mod memo;
 mod neighbours;
@@ -37,10 +39,12 @@ mod render;
 mod secrets;
 mod siblings;
 pub mod soak;
+pub mod watched;
 
 pub use adoption::Adoption;
 pub use attempt::Planned;
 pub use drift::Drift;
+pub use health::timeout_of;
 pub use memo::Memo;
 pub use neighbours::{Acyclic, Dependencies, Neighbours, order};
 pub use records::RecordEdit;
@@ -104,7 +108,8 @@ pub enum ReleaseState {
     Untested(Box<Planned>),
     /// It is as desired, which its records do not say yet.
     Unconfirmed,
-    Drifted(Vec<Drift>),
+    /// It has been ready, and now has drift, or objects that are not healthy.
+    Impaired(Impaired),
     InSync,
     /// The Package is deleted. These others still need its release, and some may be staying.
     Needed {
@@ -132,6 +137,14 @@ pub struct Unhealthy {
     pub has_failed: bool,
     /// Set once it has failed, if the Package asks for that.
     pub rollback: Option<Box<Planned>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Impaired {
+    pub drift: Vec<Drift>,
+    pub failing: Vec<Obstacle>,
+    /// An object is settling and does not tell since when, so steps must keep the time.
+    pub is_settling: bool,
 }
 
 pub struct Observer<'a> {
@@ -165,6 +178,12 @@ pub struct Cache {
     pub acyclic: Acyclic,
     /// Whether to look for drift, even if that is not due.
     pub compare: bool,
+    /// A person has asked for drift to be repaired, whatever the Package's mode says.
+    pub must_repair: bool,
+    /// The step has just finished an install or an upgrade.
+    pub has_applied: bool,
+    /// The awaited workloads have more updated and ready pods than at any earlier look.
+    pub has_progressed: bool,
     pub purpose: Purpose,
     pub chart: Option<Arc<Chart>>,
     pub discovery: Discovery,
@@ -172,10 +191,18 @@ pub struct Cache {
     pub has_read_secret: bool,
     /// For a plan: the attempt that is outdated counts as ended.
     pub assumes_abandoned: bool,
+    has_repaired: bool,
     is_located: bool,
     namesakes: Option<Vec<History>>,
     healthy_revision: Option<u64>,
     secrets: Option<Arc<SystemSecrets>>,
+}
+
+impl Cache {
+    /// Objects that were put back are awaited like new ones.
+    pub fn note_repair(&mut self) {
+        (self.has_repaired, self.healthy_revision) = (true, None);
+    }
 }
 
 /// What the observing is for.

@@ -11,7 +11,7 @@ use super::{
     failure::{MEND_HOOK, awaited},
     list::list,
 };
-use crate::observe::{Dependencies, Drift, Unhealthy};
+use crate::observe::{Dependencies, Impaired, Unhealthy};
 
 /// For this long an attempt looks once a second, since most hooks and CRDs take only a few.
 const FIRST_LOOKS: Duration = Duration::from_secs(8);
@@ -19,6 +19,9 @@ const FIRST_LOOKS: Duration = Duration::from_secs(8);
 const DELETION_TIMEOUT: Duration = Duration::from_mins(5);
 /// A dependant that has gone wakes the Package through the API server's cache. This is for when that lags.
 const DEPENDANTS_DELAY: Duration = Duration::from_mins(5);
+/// A scan notices most recoveries sooner, but not that an object which was deleted is back.
+const DEGRADED_DELAY: Duration = Duration::from_mins(2);
+const SETTLING_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
@@ -199,15 +202,28 @@ impl Outcome {
         Self { obstacles: workloads, ..Self::waiting(state, Reason::WorkloadsNotReady, detail, Next::After(look)) }
     }
 
-    pub fn drifted(drift: Vec<Drift>) -> Self {
-        let obstacles: Vec<_> = drift.into_iter().map(|drift| drift.obstacle).collect();
-        let remedy = "Undo the change, or set spec.driftDetection.mode to enabled; then run `podless wake`.";
-        Self {
-            reason: Reason::Drifted,
-            detail: format!("Drifted: {}", list(&obstacles)),
-            obstacles,
-            remedy,
-            ..Self::installed()
+    /// A degraded Package's step has not failed, so it causes no backoff, and a new spec is acted on at once.
+    pub fn impaired(Impaired { drift, mut failing, is_settling }: Impaired) -> Self {
+        let (deleted, edited): (Vec<_>, Vec<_>) = drift.into_iter().partition(|drift| drift.is_deletion);
+        let [deleted, edited] = [deleted, edited].map(|all| all.into_iter().map(|it| it.obstacle).collect::<Vec<_>>());
+        failing.retain(|failing| deleted.iter().all(|deleted| deleted.object != failing.object));
+        let remedy = match (deleted.is_empty(), failing.is_empty()) {
+            (false, _) => "Run `podless wake --repair` to put back what was deleted.",
+            (true, false) => "Mend what the object's message names. The Package then recovers by itself.",
+            (true, true) => "Undo the change, or run `podless wake --repair`.",
+        };
+        let (causes, installed) = ([deleted, failing].concat(), Self::installed());
+        let then = if is_settling { Then::Next(Next::After(SETTLING_DELAY)) } else { installed.then };
+        if !causes.is_empty() {
+            let next = Next::After(if is_settling { SETTLING_DELAY } else { DEGRADED_DELAY });
+            let degraded =
+                Self::waiting(installed.state, Reason::Degraded, format!("Degraded: {}", list(&causes)), next);
+            Self { obstacles: [causes, edited].concat(), ..degraded }.stalled(remedy)
+        } else if edited.is_empty() {
+            Self { then, ..installed }
+        } else {
+            let detail = format!("Drifted: {}", list(&edited));
+            Self { reason: Reason::Drifted, detail, obstacles: edited, remedy, then, ..installed }
         }
     }
 
@@ -221,7 +237,7 @@ impl Outcome {
         self.result().is_err()
             || matches!(
                 self.reason,
-                Reason::Drifted | Reason::RolledBack | Reason::ChangedByHand | Reason::ObjectsRemain
+                Reason::Drifted | Reason::Degraded | Reason::RolledBack | Reason::ChangedByHand | Reason::ObjectsRemain
             )
     }
 

@@ -7,7 +7,7 @@ use podless_bundles::{PackageBundleController, Refusal};
 use podless_core::{Cluster, Condition, Failure, Next, ObjectRef, Obstacle, Step, Trigger};
 use podless_helm::{registry::Registry, render::Renderer, values::Mask};
 use podless_sets::{
-    Removal, cluster_key,
+    Removal, Repair, cluster_key,
     package::{DeletionPolicy, FINALIZER, Package, Placement, Reason, SYSTEM_NAMESPACE, State, namespace_for},
 };
 
@@ -102,7 +102,13 @@ impl<'a> Run<'a> {
             (Err(error), _) => return self.finish(None, &unresolved(&error, placement)).await,
         };
 
-        let mut outcome = self.converge(Some(&desired), &target).await;
+        let (table, key) = (&self.step.ports().table, &self.step.key);
+        let must_repair =
+            self.step.trigger == Trigger::Request && table.letter::<Repair>(&Repair::asker(), key).await?.is_some();
+        let mut outcome = self.converge(Some(&desired), &target, must_repair).await;
+        if must_repair {
+            table.withdraw(&Repair::asker(), key).await?;
+        }
         if outcome.reason == Reason::Succeeded {
             outcome.detail = placement.notice();
         }
@@ -113,10 +119,11 @@ impl<'a> Run<'a> {
         self.finish(Some(&desired), &outcome).await
     }
 
-    async fn converge(&mut self, desired: Option<&Desired>, cluster: &Cluster) -> Outcome {
+    async fn converge(&mut self, desired: Option<&Desired>, cluster: &Cluster, must_repair: bool) -> Outcome {
         let (registry, step, hub, package) = (self.registry, self.step, self.hub, self.package);
         let (memo, mut cache) = (&mut self.memo, Cache::default());
         cache.compare = matches!(step.trigger, Trigger::Request | Trigger::Resync);
+        cache.must_repair = must_repair;
         // The Package that closed a cycle may be paused, so a request or a resync looks for one afresh.
         cache.acyclic = if cache.compare { Acyclic::default() } else { self.acyclic.clone() };
         let observer = Observer {
@@ -134,7 +141,7 @@ impl<'a> Run<'a> {
             cache,
         };
         let mut actor = Actor { step, hub, cluster, reporter: &mut self.reporter, observer };
-        let mut progress = Progress { requested: step.trigger == Trigger::Request, ..Progress::default() };
+        let mut progress = Progress { requested: step.trigger == Trigger::Request, must_repair, ..Progress::default() };
         let converged = async {
             loop {
                 let facts = Box::pin(actor.observer.observe(progress.depth(), step.now())).await?;
@@ -162,7 +169,7 @@ impl<'a> Run<'a> {
     async fn delete(&mut self, placement: Option<Placement<'_>>) -> Result<Next, Failure> {
         self.hub.update(&mut self.reporter.package, order::remove_labels).await?;
         let outcome = match self.cluster_to_uninstall_from(placement).await {
-            Ok(Some(target)) => self.converge(None, &target).await,
+            Ok(Some(target)) => self.converge(None, &target, false).await,
             Ok(None) => Outcome::uninstalled(),
             Err(error) => failed(&error),
         };
@@ -186,6 +193,10 @@ impl<'a> Run<'a> {
             self.reporter.report(Condition::Ready, &State::Installed, &Outcome { detail, ..Outcome::installed() });
         }
         self.memo.version = self.reporter.package.status.as_ref().map(|status| status.current_version.clone());
+        if let Some(watched) = &mut self.memo.watched {
+            watched.is_active =
+                saved.is_ok() && (outcome.condition == Condition::Ready || outcome.reason == Reason::Degraded);
+        }
         self.step.set_memo(&self.memo)?;
         outcome.result().and_then(|next| Ok(saved.map(|()| next)?))
     }

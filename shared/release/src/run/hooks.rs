@@ -23,7 +23,7 @@ use super::{
 use crate::{
     attempt::{Attempt, HookSlot},
     error::Error,
-    health::explain,
+    health::{Examiner, Reading},
     progress::{ATTEMPT, HookRun},
     rules::{
         claim::may_recreate,
@@ -119,7 +119,7 @@ impl Runner<'_> {
         match step {
             Next::Succeeded => attempt.progress.note(run(Phase::Succeeded)),
             Next::Failed(problem) => {
-                let hook = explain(self.cluster, &object.reference, &live, problem, self.mask).await;
+                let hook = self.examiner().explain(&object.reference, &live, problem).await;
                 attempt.progress.note(run(Phase::Failed));
                 self.save(attempt).await?;
                 self.end_hooks(attempt, slot.event()).await?;
@@ -199,12 +199,16 @@ impl Runner<'_> {
         })
     }
 
+    fn examiner(&self) -> Examiner<'_> {
+        Examiner::new(self.cluster, self.mask, Reading::Explaining)
+    }
+
     async fn hook_wait(&self, hook: &Object, live: &Value, started: Timestamp) -> Wait {
         let waited = delay::until(started, self.now);
         let obstacle: Obstacle = if waited < self.options.timeout {
             self.mask.obstacle(&hook.reference, String::new())
         } else {
-            explain(self.cluster, &hook.reference, live, "it has not finished", self.mask).await
+            self.examiner().explain(&hook.reference, live, "it has not finished").await
         };
         Wait { cause: Cause::Hook, obstacles: vec![obstacle], waited }
     }

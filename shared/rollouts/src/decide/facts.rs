@@ -133,7 +133,9 @@ impl Facts {
         let is_open = !progress.is_paused && progress.blind_since.is_none() && self.closed_until(progress).is_none();
         match progress.stage {
             Stage::Update if is_open => room(progress, &wave.name, wave.at_once.of(roster.size)),
-            Stage::Check { .. } => room(progress, &wave.name, wave.at_once.of(roster.size).max(CHECKS_AT_ONCE)),
+            Stage::Check { .. } | Stage::Review => {
+                room(progress, &wave.name, wave.at_once.of(roster.size).max(CHECKS_AT_ONCE))
+            }
             _ => 0,
         }
     }

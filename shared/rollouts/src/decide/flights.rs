@@ -7,7 +7,7 @@ use podless_core::util::{delay, text::shorten};
 use podless_sets::{Assignment, Receipt, Task, Verdict};
 
 use super::{Decider, Reach};
-use crate::stored::{ClusterState, Flight, Phase, Stage};
+use crate::stored::{ClusterState, Flight, Phase};
 
 /// Long enough for a cluster that is there to have answered.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
@@ -58,15 +58,16 @@ impl Decider<'_> {
     }
 
     fn is_check(&self, flight: &Flight) -> bool {
-        !flight.is_late && matches!(self.out.progress.stage, Stage::Check { .. })
+        !flight.is_late && self.out.progress.stage.is_check()
     }
 
     fn send(&mut self, flight: &Flight) {
         let Some(member) = self.peek(&flight.cluster) else { return };
         let (task, stamp) =
             if self.is_check(flight) { (Task::Check, None) } else { (Task::Update(member.order()), member.stamp) };
-        let proven = self.out.progress.last_proof();
-        let assignment = Assignment { id: flight.ticket.to_string(), rollout: member.rollout, proven, stamp, task };
+        let (proven, soak) = (self.out.progress.last_proof(), self.place_in_soak().filter(|_| !flight.is_late));
+        let assignment =
+            Assignment { id: flight.ticket.to_string(), rollout: member.rollout, proven, stamp, soak, task };
         self.out.assignments.push((flight.cluster.clone(), assignment));
     }
 
@@ -77,6 +78,7 @@ impl Decider<'_> {
             rollout: self.out.progress.number,
             proven: 0,
             stamp: None,
+            soak: None,
             task: Task::Keep,
         };
         self.out.withdrawals.push((cluster.into(), assignment));
@@ -97,11 +99,23 @@ impl Decider<'_> {
                 Verdict::Updating => {
                     self.mark(cluster, ClusterState::Updating, &receipt.detail);
                     self.edit_flight(cluster, |flight| flight.phase = Phase::Answered);
+                    // Progress gives the cluster its whole time again.
+                    if let Some(at) = receipt.evidence.progressed_at.filter(|at| *at > flight.since) {
+                        let deadline = delay::after(at, delay::until(flight.since, flight.deadline));
+                        self.edit_flight(cluster, |flight| (flight.since, flight.deadline) = (at, deadline));
+                    }
+                }
+                Verdict::Unknown => {
+                    self.mark(cluster, ClusterState::Updating, &receipt.detail);
+                    self.edit_flight(cluster, |flight| flight.phase = Phase::Unsure);
                 }
                 Verdict::Done => {
                     self.land(cluster);
                     self.mark(cluster, ClusterState::Done, &receipt.detail);
                     self.member(cluster).note_done();
+                    if !flight.is_late {
+                        self.take_evidence(cluster, &receipt.evidence);
+                    }
                 }
                 Verdict::Failed => self.fail(&flight, &receipt.detail),
             }
@@ -159,6 +173,12 @@ impl Decider<'_> {
                 self.mark(cluster, state, "");
                 self.edit_flight(cluster, |flight| flight.phase = Phase::Queued);
             }
+            _ if now >= flight.deadline && flight.phase == Phase::Unsure => {
+                let problem = self.why_unsure(flight);
+                self.withdraw(cluster);
+                self.edit_flight(cluster, |flight| flight.phase = Phase::Away);
+                self.halt(problem, Some(cluster), false);
+            }
             _ if now >= flight.deadline => {
                 let said = self.peek(cluster).map(|member| member.detail.clone()).filter(|said| !said.is_empty());
                 let time = format_duration(delay::until(flight.since, flight.deadline));
@@ -172,6 +192,10 @@ impl Decider<'_> {
             _ if flight.phase == Phase::Sent => self.send(flight),
             _ => {}
         }
+    }
+
+    pub(super) fn why_unsure(&self, flight: &Flight) -> String {
+        format!("on cluster {}, {}", flight.cluster, self.peek(&flight.cluster).map_or("", |member| &member.detail))
     }
 
     fn leave(&mut self, flight: &Flight, problem: &str) {

@@ -13,6 +13,7 @@ mod facts;
 mod flights;
 mod latecomers;
 mod requests;
+mod soak;
 mod standing;
 mod wave;
 

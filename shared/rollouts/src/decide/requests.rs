@@ -83,7 +83,7 @@ impl Decider<'_> {
     /// The wave goes back to its updates, so its soak starts afresh, and so do its alarms and deadlines.
     fn lift_halt(&mut self) {
         let (facts, progress) = (self.facts, &mut self.out.progress);
-        let was_soaking = matches!(progress.stage, Stage::Soak { .. } | Stage::Check { .. });
+        let was_soaking = matches!(progress.stage, Stage::Soak { .. } | Stage::Check { .. } | Stage::Review);
         for flight in progress.flights.iter_mut().filter(|it| !it.is_late && (was_soaking || it.phase == Phase::Away)) {
             flight.phase = Phase::Queued;
         }
@@ -91,7 +91,7 @@ impl Decider<'_> {
             (progress.stage, progress.cursor) =
                 (Stage::Update, facts.wave(progress).map_or(0, |(_, roster)| roster.size));
         }
-        (progress.began, progress.blind_since) = (facts.now, None);
+        (progress.began, progress.blind_since, progress.coverage.held_since) = (facts.now, None, None);
         self.restarted |= progress.halt.take().is_some();
     }
 

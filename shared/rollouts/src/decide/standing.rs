@@ -29,6 +29,9 @@ impl Decider<'_> {
         let is_quiet = progress.own_flights().all(|flight| flight.phase == Phase::Queued);
         let away = progress.own_flights().find(|flight| flight.phase == Phase::Away);
         let held_by = self.unknown_alarm().or(away.map(|flight| format!("cluster {} is unreachable", flight.cluster)));
+        let unsure = progress.own_flights().find(|flight| flight.phase == Phase::Unsure);
+        let unproven = self.why_unproven().filter(|_| progress.stage != Stage::Update);
+        let held_by = held_by.or(unsure.map(|flight| self.why_unsure(flight))).or(unproven);
         let held = held_by.map(|problem| format!("wave {name} is held: {problem}"));
         match (&progress.halt, progress.stage, facts.closed_until(progress).zip(wave.window.as_ref())) {
             (Some(halt), ..) => (State::Halted, halt.cause.clone()),
@@ -40,6 +43,7 @@ impl Decider<'_> {
                 (State::AwaitingWindow, format!("the window of wave {name}, {window}, opens at {opens:.0}"))
             }
             (_, Stage::Gate | Stage::Update, _) => (State::Progressing, held.unwrap_or(format!("wave {name}"))),
+            (_, Stage::Review, _) => (State::Progressing, held.unwrap_or(format!("wave {name} is judged again"))),
             (_, Stage::Soak { until, .. } | Stage::Check { until, .. }, _) => {
                 (State::Soaking, held.unwrap_or(format!("wave {name} soaks until {until:.0}")))
             }

@@ -1,16 +1,12 @@
 //! One wave: its gate, its updates, its soak and its alarms.
 
-use jiff::Timestamp;
 use podless_core::{ports::alarms::AlarmState, util::delay};
 
 use super::Decider;
 use crate::{
     policy::Wave,
-    stored::{ClusterState, Entry, Flight, Halt, Phase, Stage, State},
+    stored::{ClusterState, Coverage, Entry, Flight, Halt, Phase, Stage, State},
 };
-
-/// However long a soak is, it checks its clusters about this often at most.
-const MAX_CHECKS: u32 = 20;
 
 impl Decider<'_> {
     pub(super) fn watch_alarms(&mut self) {
@@ -53,15 +49,15 @@ impl Decider<'_> {
             Stage::Gate => {
                 let is_approved = !wave.approve || !facts.is_gated(progress) || facts.head.is_approved(&wave.name);
                 if is_approved && !progress.is_paused && facts.closed_until(progress).is_none() {
-                    (progress.stage, progress.began) = (Stage::Update, facts.now);
+                    self.open_gate();
                 }
             }
             Stage::Soak { until, check_at } if facts.now >= check_at => {
                 (progress.stage, progress.cursor) = (Stage::Check { until, is_last: facts.now >= until }, 0);
             }
             Stage::Soak { .. } => {}
-            Stage::Update | Stage::Check { .. } if !is_through => self.take_upcoming(wave),
-            Stage::Update | Stage::Check { .. } => self.end_stage(wave),
+            Stage::Update | Stage::Check { .. } | Stage::Review if !is_through => self.take_upcoming(wave),
+            Stage::Update | Stage::Check { .. } | Stage::Review => self.end_stage(wave),
         }
     }
 
@@ -119,8 +115,10 @@ impl Decider<'_> {
     fn end_stage(&mut self, wave: &Wave) {
         let (facts, progress) = (self.facts, &self.out.progress);
         let has_failures = !progress.failed.is_empty();
+        // A wave that has passed may since have lost its clusters, and that is no sign of a bad change.
+        let needs_success = !facts.hurries(progress) && progress.stage != Stage::Review;
         match progress.stage {
-            _ if self.may_succeed() == 0 && (!facts.hurries(progress) || has_failures) => {
+            _ if self.may_succeed() == 0 && (needs_success || has_failures) => {
                 let last = progress.failed.last().cloned();
                 self.halt(format!("no cluster of wave {} succeeded", wave.name), last.as_deref(), has_failures);
             }
@@ -128,20 +126,21 @@ impl Decider<'_> {
                 self.soak(wave, delay::after(facts.now, wave.soak));
             }
             Stage::Check { until, is_last: false } => self.soak(wave, until),
+            Stage::Check { until, .. } if let Some(problem) = self.why_unproven() => self.prolong(until, problem),
             _ if self.are_alarms_quiet() => self.pass(wave),
             _ => {}
         }
-    }
-
-    fn soak(&mut self, wave: &Wave, until: Timestamp) {
-        let pause = self.facts.interval.min(wave.soak / 3).max(wave.soak / MAX_CHECKS);
-        self.out.progress.stage = Stage::Soak { until, check_at: delay::after(self.facts.now, pause).min(until) };
     }
 
     fn pass(&mut self, wave: &Wave) {
         let (facts, progress) = (self.facts, &mut self.out.progress);
         (progress.position, progress.stage, progress.cursor) = (progress.position + 1, Stage::Gate, 0);
         (progress.failed, progress.passed_over, progress.dropped, progress.blind_since) = (Vec::new(), 0, 0, None);
+        progress.coverage = Coverage::default();
+        if let Some(last) = progress.reviewing_for {
+            self.review_from(self.out.progress.position, last);
+            return self.survey_by(facts.now);
+        }
         progress.passed.insert(wave.name.clone(), facts.head.rollout.clone());
         // They were queued for an older rollout.
         progress.flights.retain(|flight| flight.phase != Phase::Queued);

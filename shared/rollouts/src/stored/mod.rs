@@ -12,5 +12,5 @@ mod rollout;
 pub use head::{Action, Head, Log, Summary, Verb};
 pub use member::{ClusterState, Member};
 pub use past::{Good, Past};
-pub use progress::{Flight, Halt, Phase, Progress, Stage, State};
+pub use progress::{Coverage, Flight, Halt, Phase, Progress, Stage, State};
 pub use rollout::{Entry, HotFix, KEPT, PAGE_SIZE, Page, Placed, Reference, Rollout, Roster, Undo};

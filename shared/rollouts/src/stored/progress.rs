@@ -36,6 +36,12 @@ pub struct Progress {
     /// The waves that have passed, and have a latecomer whose changes are not approved.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unapproved: BTreeSet<String>,
+    /// While earlier waves are judged again, `position` goes back to them, and this is where it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reviewing_for: Option<usize>,
+    /// What the wave's soak has run so far.
+    #[serde(default, skip_serializing_if = "Coverage::is_empty")]
+    pub coverage: Coverage,
 
     /// The rest outlasts a rollout.
     pub flights: Vec<Flight>,
@@ -109,6 +115,26 @@ pub enum Stage {
         until: Timestamp,
         is_last: bool,
     },
+    /// The wave has passed, and each of its clusters is asked how it is, since a later wave has had to wait.
+    Review,
+}
+
+/// A soak proves a change only if some cluster has run its pods.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Coverage {
+    /// The changed add-ons that some cluster of the wave has run.
+    pub ran: BTreeSet<String>,
+    /// The changed add-ons that none has run, each with a cluster's reason.
+    pub idle: BTreeMap<String, String>,
+    /// Since when that has kept the wave from passing.
+    pub held_since: Option<Timestamp>,
+}
+
+impl Coverage {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// A cluster that a rollout has come to, and is not done with.
@@ -135,6 +161,8 @@ pub enum Phase {
     Queued,
     Sent,
     Answered,
+    /// It has answered that it cannot tell whether the change is good.
+    Unsure,
     /// It is unreachable or paused, and its assignment is withdrawn.
     Away,
 }
@@ -173,7 +201,7 @@ impl Progress {
     }
 
     pub fn in_flight(&self) -> impl Iterator<Item = &Flight> {
-        self.flights.iter().filter(|flight| matches!(flight.phase, Phase::Sent | Phase::Answered))
+        self.flights.iter().filter(|flight| matches!(flight.phase, Phase::Sent | Phase::Answered | Phase::Unsure))
     }
 
     /// The flights of the running wave.
@@ -184,6 +212,13 @@ impl Progress {
     /// Whether a step looks after this flight. A halted rollout does not wait for a cluster to come back.
     pub fn tends(&self, flight: &Flight) -> bool {
         flight.phase != Phase::Queued && (flight.phase != Phase::Away || self.halt.is_none())
+    }
+}
+
+impl Stage {
+    /// Whether its clusters are only asked how they are.
+    pub fn is_check(self) -> bool {
+        matches!(self, Self::Check { .. } | Self::Review)
     }
 }
 

@@ -44,6 +44,17 @@ fn happen(world: &mut World, event: &str, policy: &Policy) {
         ("edit", version) => drop(world.apply(version, &Policy { deadline: policy.deadline * 2, ..policy.clone() })),
         ("done", names) => names.split(' ').for_each(|name| world.answer(name, Verdict::Done)),
         ("fail", name) => world.answer(name, Verdict::Failed),
+        ("unsure", name) => world.answer(name, Verdict::Unknown),
+        ("progress", name) => {
+            world.evidence.progressed_at = Some(world.ports.now());
+            world.answer(name, Verdict::Updating);
+        }
+        (seen @ ("ran" | "idle" | "interrupted"), name) => {
+            world.evidence.ran.extend((seen == "ran").then(|| "web".into()));
+            world.evidence.idle.extend((seen == "idle").then(|| ("web".into(), "it is paused".into())));
+            world.evidence.was_interrupted = seen == "interrupted";
+            world.answer(name, Verdict::Done);
+        }
         ("wait", time) => world.pass(humantime::parse_duration(time).unwrap()),
         (change @ ("down" | "up"), name) => world.set_down(name, change == "down"),
         ("add", name) => world.register(name),
@@ -117,6 +128,29 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("dev.soak=1h", "apply 2, done dev-1 dev-2, skip-soak dev, done dev-1 dev-2", "2 progressing: done 2, done 2, updating 2"),
     ("dev.soak=1h", "apply 2, done dev-1 dev-2, skip-soak dev, fail dev-1", "2 halted: failed 2, updating 2, pending 1"),
     ("prod.soak=1m", "apply 2, done dev-1 dev-2, done prod-1", "2 soaking: done 2, done 2, done 2"),
+    // A soak proves only what ran, and for as long as it ran.
+    ("dev.soak=1m, onFailure=rollback", "apply 2, done dev-1 dev-2, wait 1m, done dev-1, unsure dev-2, wait 29m", "2 soaking: done 2, updating 2, pending 1"),
+    ("dev.soak=1m, onFailure=rollback", "apply 2, done dev-1 dev-2, wait 1m, done dev-1, unsure dev-2, wait 30m", "2 halted: done 2, updating 2, pending 1"),
+    ("dev.soak=1m", "apply 2, done dev-1 dev-2, wait 1m, done dev-1, unsure dev-2, wait 30m, resume, done dev-2", "2 soaking: done 2, done 2, pending 1"),
+    ("dev.soak=1m", "apply 2, done dev-1 dev-2, wait 1m, done dev-1 dev-2, done dev-1, interrupted dev-2", "2 soaking: done 2, done 2, pending 1"),
+    ("dev.soak=1m", "apply 2, idle dev-1, ran dev-2, wait 1m, done dev-1 dev-2, idle dev-1, done dev-2", "2 progressing: done 2, done 2, updating 2"),
+    ("dev.soak=1m", "apply 2, idle dev-1, idle dev-2, wait 1m, done dev-1 dev-2, done dev-1 dev-2", "2 soaking: done 2, done 2, pending 1"),
+    ("dev.soak=1m", "apply 2, idle dev-1, idle dev-2, wait 1m, done dev-1 dev-2, ran dev-1, done dev-2", "2 soaking: done 2, done 2, pending 1"),
+    ("dev.soak=1m, onFailure=rollback", "apply 2, idle dev-1, idle dev-2, wait 1m, done dev-1 dev-2, done dev-1 dev-2, wait 30m, done dev-1 dev-2", "2 halted: done 2, done 2, pending 1"),
+    ("dev.soak=1h", "apply 2, idle dev-1, idle dev-2, skip-soak dev, done dev-1 dev-2", "2 progressing: done 2, done 2, updating 2"),
+    // A wave that has had to wait begins only once the earlier ones have been judged again.
+    ("prod.approve=1", "apply 2, done dev-1 dev-2, approve prod", "2 progressing: updating 2, updating 2, pending 1"),
+    ("prod.approve=1", "apply 2, done dev-1 dev-2, approve prod, done dev-1 dev-2", "2 progressing: done 2, done 2, updating 2"),
+    ("prod.approve=1", "apply 2, done dev-1 dev-2, approve prod, done dev-1, fail dev-2", "2 halted: done 2, failed 2, pending 1"),
+    ("prod.approve=1", "apply 2, done dev-1 dev-2, approve prod, done dev-1, fail dev-2, resume, done dev-2", "2 progressing: done 2, done 2, updating 2"),
+    ("prod.approve=1, dev.maxFailed=1", "apply 2, done dev-1 dev-2, approve prod, done dev-1, fail dev-2", "2 progressing: done 2, failed 2, updating 2"),
+    ("prod.approve=1", "apply 2, done dev-1 dev-2, down dev-2, approve prod, done dev-1, wait 1h", "2 halted: done 2, unreachable 2, pending 1"),
+    ("prod.approve=1, dev.alarms=a", "apply 2, done dev-1 dev-2, alarm fires, approve prod, done dev-1 dev-2", "2 halted: done 2, done 2, pending 1"),
+    ("prod.window=13:00-14:00", "apply 2, done dev-1 dev-2, wait 1h, fail dev-1", "2 halted: failed 2, updating 2, pending 1"),
+    ("", "apply 2, pause, done dev-1 dev-2, resume, fail dev-1", "2 halted: failed 2, updating 2, pending 1"),
+    // Progress gives a cluster its whole deadline again.
+    ("", "apply 2, done dev-1, wait 20m, progress dev-2, wait 29m", "2 progressing: done 2, updating 2, pending 1"),
+    ("", "apply 2, done dev-1, wait 20m, progress dev-2, wait 30m", "2 halted: done 2, failed 2, pending 1"),
     // Only what has passed a wave before goes through it ungated.
     ("dev.soak=1h, prod.approve=1", "apply 1, done dev-1 dev-2, done prod-1", "2 complete: done 1, done 1, done 1"),
     ("dev.soak=1h", "apply 2, fail dev-1, edit 2, done dev-1 dev-2", "3 soaking: done 2, done 2, pending 1"),
@@ -190,8 +224,10 @@ fn each_sequence_of_events_has_one_outcome() {
 
 #[test]
 fn the_start_each_wave_an_approval_a_halt_and_the_end_are_announced() {
-    let (world, _) =
-        after("prod.approve=1", "apply 2, done dev-1 dev-2, wait 1h, approve prod, fail prod-1, resume, done prod-1");
+    let (world, _) = after(
+        "prod.approve=1",
+        "apply 2, done dev-1 dev-2, wait 1h, approve prod, done dev-1 dev-2, fail prod-1, resume, done prod-1",
+    );
     assert_eq!(
         world.state().news,
         ["started", "wave passed", "awaiting approval", "halted", "wave passed", "complete"]

@@ -23,7 +23,7 @@ use podless_rollouts::{
     stored::Verb,
 };
 use podless_sets::{
-    Addon, Assignment, Order, PACKAGES, ROLLOUTS, Receipt, Task, Verdict, cluster_key, folder, set_key,
+    Addon, Assignment, Evidence, Order, PACKAGES, ROLLOUTS, Receipt, Task, Verdict, cluster_key, folder, set_key,
 };
 use serde_json::json;
 
@@ -46,6 +46,8 @@ pub struct World {
     pub pace: Option<Duration>,
     /// How many add-ons there are besides `web`.
     pub others: usize,
+    /// It goes with the next answer.
+    pub evidence: Evidence,
 }
 
 impl World {
@@ -69,6 +71,7 @@ impl World {
             down: BTreeSet::new(),
             pace: None,
             others: 0,
+            evidence: Evidence::default(),
         }
     }
 
@@ -225,12 +228,12 @@ impl World {
     }
 
     fn send_receipt(&mut self, set: &str, name: &str, verdict: Verdict) {
-        let played = self.clusters.get_mut(name).unwrap();
+        let (played, evidence) = (self.clusters.get_mut(name).unwrap(), std::mem::take(&mut self.evidence));
         let answers = played.tasks[set].id.clone();
-        if verdict != Verdict::Updating {
+        if verdict.is_final() {
             played.finished.insert(answers.clone(), self.ports.now());
         }
-        let body = Receipt { answers, verdict, detail: String::new(), held: played.held(set) };
+        let body = Receipt { answers, verdict, detail: String::new(), held: played.held(set), evidence };
         self.aside(self.ports.table.put(&Letter { from: cluster_key(set, name), to: set_key(set), body }));
         self.aside(self.ports.waker.publish(&[Message::Poke { key: set_key(set) }]));
     }

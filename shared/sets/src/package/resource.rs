@@ -2,12 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
-use podless_helm::{matcher::PatchTarget, patches::Patch, records::ReleaseOwner, values::ValuesReference};
+use podless_helm::{
+    health_check::HealthCheck, matcher::PatchTarget, patches::Patch, records::ReleaseOwner, values::ValuesReference,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    options::{ChartReference, CrdPolicy, DeletionPolicy, Dependency, DriftDetection, Upgrade},
+    options::{ChartReference, CrdPolicy, DeletionPolicy, Dependency, DriftDetection, DriftMode, Upgrade},
     state::{AwaitedDependants, Reason, State},
 };
 
@@ -80,6 +82,9 @@ pub struct PackageSpec {
     /// The time for each hook, and again for the workloads to become ready, such as `90s` or `10m`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub timeout: String,
+    /// Rules that say when the objects of a kind are healthy, in place of the built-in ones. They count only with `wait`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub health_checks: Vec<HealthCheck>,
     /// Whether the Package is ready only once the chart's `helm test` hooks have passed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub test: bool,
@@ -171,6 +176,16 @@ impl Package {
         })
     }
 
+    /// Whether its current generation has been ready, and has since lost an object or gone bad.
+    pub fn is_degraded(&self) -> bool {
+        let status = self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation);
+        status.is_some_and(|status| status.conditions.iter().any(|condition| Reason::Degraded.is_in(condition)))
+    }
+
+    pub fn has_been_ready(&self) -> bool {
+        self.is_ready() || self.is_degraded()
+    }
+
     /// Whether the objects of its current generation have been written. They need not be ready.
     pub fn has_applied(&self) -> bool {
         let is_checking = |condition: &Condition| {
@@ -179,7 +194,9 @@ impl Package {
                 .any(|it| it.is_in(condition))
         };
         let status = self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation);
-        self.is_ready() || self.has_dropped() || status.is_some_and(|status| status.conditions.iter().any(is_checking))
+        self.has_been_ready()
+            || self.has_dropped()
+            || status.is_some_and(|status| status.conditions.iter().any(is_checking))
     }
 
     /// Whether its current generation has been applied, and has dropped objects that are not deleted yet.
@@ -232,6 +249,10 @@ impl Package {
 
     pub fn set(&self) -> Option<&str> {
         self.metadata.labels.as_ref()?.get(SET_LABEL).map(String::as_str)
+    }
+
+    pub fn repairs_drift(&self) -> bool {
+        self.spec.drift_detection.as_ref().is_some_and(|detection| detection.mode == Some(DriftMode::Enabled))
     }
 
     pub fn rolls_back(&self) -> bool {

@@ -18,6 +18,7 @@ pub enum Reason {
     StillNeeded,
     WorkloadsNotReady,
     HealthCheckFailed,
+    Degraded,
     BundleNotUsable,
     NotInBundle,
     NotPinned,

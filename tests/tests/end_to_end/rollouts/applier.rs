@@ -126,7 +126,7 @@ async fn an_unchanged_apply_repairs_what_was_deleted_or_fails() -> Result<()> {
     let package = packages.get("base").await?;
     assert!(package.is_ready() && !package.is_deleted());
     kubectl(&fleet, "delete configmap/one").await?;
-    assert!(fleet.apply(MANIFESTS, "", 1).await?.contains("driftDetection.mode: enabled"));
+    assert!(fleet.apply(MANIFESTS, "", 1).await?.contains("podless wake --repair"));
 
     let file = format!("{MANIFESTS}    driftDetection: {{mode: enabled}}\n");
     fleet.apply(&file, "", 0).await?;

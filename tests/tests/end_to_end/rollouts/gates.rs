@@ -4,7 +4,7 @@ use anyhow::Context;
 use podless_testbed::{Emulator, Kubelet, Result, Run, eventually, fleet::Fleet};
 use serde_json::json;
 
-use super::{dev_and_prod, file, turn, web};
+use super::{dev_and_prod, file, kubectl, turn, web};
 
 const DEPLOYMENT: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, \
     template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: podless-play-unready}]}}}}";
@@ -27,7 +27,7 @@ async fn a_workload_that_turns_bad_in_the_soak_stops_the_rollout() -> Result<()>
         .await?;
     kubelet.make_available("web", 1).await?;
     fleet.wait_for("1 soaking: dev done, prod pending").await?;
-    kubelet.make_available("web", 0).await?;
+    kubectl(&fleet, "annotate pods --all --overwrite podless/play=crash").await?;
     fleet.wait_for("1 halted: dev failed, prod pending").await?;
     let why = fleet.expect("why rollout/platform", 0).await?;
     assert!(why.contains("Deployment/") && why.contains("0 of 1 pods are available"), "{why}");
@@ -61,7 +61,7 @@ async fn an_add_on_that_has_failed_a_soak_is_looked_at_again_after_an_undo_or_a_
     fleet.apply(&file("{}", &format!("{only_dev}waves: [{{name: all, soak: 40s}}]\n")), "--no-wait", 0).await?;
     kubelet.make_available("web", 1).await?;
     fleet.wait_for("2 soaking: dev done, prod done").await?;
-    kubelet.make_available("web", 0).await?;
+    kubectl(&fleet, "annotate pods --all --overwrite podless/play=crash").await?;
     fleet.wait_for("2 halted: dev failed, prod done").await?;
 
     fleet.expect("rollout undo", 0).await?;

@@ -17,6 +17,7 @@ mod manifests;
 mod manual;
 mod plan;
 mod secrecy;
+mod soaks;
 mod sources;
 mod waves;
 

@@ -25,18 +25,18 @@ pub async fn drift_is_repaired_on_request_but_for_what_is_ignored(plane: &Contro
     bench.kubectl(&["patch", "secret/web", r#"--patch={"stringData": {"key": "other"}}"#]).await?;
     bench.kubectl(&["delete", "configmap/web"]).await?;
     let drift = [
-        "Secret/web: differs at /data/key",
         "ConfigMap/web: was deleted",
+        "Secret/web: differs at /data/key",
         "Deployment/web: differs at /spec/template/spec/containers/0/image",
     ];
-    for (mode, expected) in [("disabled", &[][..]), ("warn", &drift)] {
+    for (mode, condition, expected) in [("disabled", Condition::Ready, &[][..]), ("warn", Condition::Stalled, &drift)] {
         bench.site.apply("web", json!({"driftDetection": {"mode": mode, "ignore": ignore}})).await?;
         // A settled Package's timer is its resync.
         bench.step("web").await?;
-        bench.expect_report("web", Condition::Ready, expected).await?;
+        bench.expect_report("web", condition, expected).await?;
         assert_eq!(bench.site.live("web").await?, None);
     }
-    assert_eq!(bench.condition("web").await?, "Ready/Drifted");
+    assert_eq!(bench.condition("web").await?, "Stalled/Degraded");
 
     bench.site.apply("web", json!({"driftDetection": {"mode": "enabled", "ignore": ignore}})).await?;
     bench.poke("web").await?;
@@ -44,7 +44,7 @@ pub async fn drift_is_repaired_on_request_but_for_what_is_ignored(plane: &Contro
     let fields =
         "-o=jsonpath={.items[0].spec.replicas} {.items[0].spec.template.spec.containers[0].image} {.items[1].data.key}";
     assert_eq!(bench.kubectl(&["get", "deployment/web", "secret/web", fields]).await?, "7 none dGV4dA==");
-    assert_eq!(bench.events("web").await?, ["Normal/DriftCorrected", "Normal/Installed", "Warning/Drifted"]);
+    assert_eq!(bench.events("web").await?, ["Normal/DriftCorrected", "Normal/Installed", "Warning/Degraded"]);
     assert_eq!((bench.step("web").await?.writes.len(), bench.site.revisions("web").await?.len()), (0, 1));
 
     // Helm takes the object that was put back for its own.

@@ -28,7 +28,10 @@ pub async fn a_package_is_ready_only_once_its_workloads_are(plane: &ControlPlane
     bench.settle("app").await?;
     bench.expect("app", &State::InstallingDependencies, "Waiting for dependencies: web").await?;
 
+    // A pod that becomes ready is progress, which starts the timeout afresh.
+    bench.stepper.advance(Duration::from_mins(9));
     kubelet.make_available("web", 1).await?;
+    bench.step("web").await?;
     bench.stepper.advance(Duration::from_mins(9));
     let waiting = bench.step("web").await?;
     assert!(matches!(waiting.next, Ok(Next::After(_))) && waiting.writes.is_empty());

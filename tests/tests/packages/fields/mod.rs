@@ -7,6 +7,7 @@ mod ordering;
 mod patches;
 mod rollback;
 mod values;
+mod watching;
 
 use adoption::*;
 use drift::*;
@@ -15,6 +16,7 @@ use ordering::*;
 use patches::*;
 use rollback::*;
 use values::*;
+use watching::*;
 
 podless_testbed::on_our_crds!("packages", Played:
     values_are_merged_in_order_and_a_change_wakes_the_package,
@@ -24,6 +26,11 @@ podless_testbed::on_our_crds!("packages", Played:
     nothing_is_installed_on_a_dependency_that_is_deleted_just_then,
     a_cycle_is_reported_and_can_be_deleted,
     a_package_is_ready_only_once_its_workloads_are,
+    a_crash_after_ready_is_degraded_and_recovers_by_itself,
+    pods_that_are_added_wake_nobody_until_they_are_overdue,
+    an_edit_or_a_deletion_is_noticed_by_a_thorough_scan,
+    a_custom_resource_is_awaited_and_watched_by_its_condition_or_its_rule,
+    a_refusal_by_pod_security_is_named,
     a_hook_that_cannot_run_is_named_and_can_be_switched_off,
     releases_of_helm_flux_and_terraform_are_adopted_only_on_request,
     an_interrupted_adoption_is_finished_by_the_next_step,

@@ -1,13 +1,12 @@
-//! For an `apply` that starts no rollout: whether the clusters still have what they were done with.
+//! For an `apply` that starts no rollout: whether the clusters still have what they were done with, and it is healthy.
 //!
 //! An engine that runs keeps its records up to date. Without one, nothing has looked since the last command.
 
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use podless_core::{Condition, Key, ObjectRef, Ports, store::Record};
+use podless_core::{Condition, Key, ObjectRef, Ports, Report, store::Record};
 use podless_fleet::rollouts::POLL;
-use podless_helm::object::WAS_DELETED;
 use podless_rollouts::stored::{ClusterState, Member};
 use podless_sets::{PACKAGES, cluster_key, package::namespace_for};
 
@@ -24,34 +23,36 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
     let mut members = Member::all(&ports.table, set).await?.into_values().collect::<Vec<_>>();
     members.retain(|member| member.state == ClusterState::Done && member.terms.only.is_none());
     let sets: Vec<_> = members.iter().map(|member| cluster_key(set, &member.cluster.name)).collect();
-    let (records, looked_at) = match engine::start(opened, start).await? {
-        None => (read(ports, &sets).await?, Vec::new()),
+    let packages = members.iter().flat_map(packages).collect::<Vec<_>>();
+    let (sets, packages) = match engine::start(opened, start).await? {
+        None => (read(ports, &sets).await?, read(ports, &packages).await?),
         Some(host) => {
             let look = async {
                 // The set goes first, since it makes a deleted Package again, and last, to sum the Packages up.
                 step(host.ports(), &sets, false).await?;
                 let looked_at =
-                    step(host.ports(), &members.iter().flat_map(packages).collect::<Vec<_>>(), false).await?;
-                let records = step(host.ports(), &sets, true).await?;
-                step(host.ports(), &[podless_sets::set_key(set)], false).await.map(|_| (records, looked_at))
+                    step(host.ports(), &packages, false).await?.into_iter().map(|it| it.key).collect::<Vec<_>>();
+                let sets = step(host.ports(), &sets, true).await?;
+                step(host.ports(), &[podless_sets::set_key(set)], false).await?;
+                anyhow::Ok((sets, read(ports, &looked_at).await?))
             };
             host.run_during(look).await??
         }
     };
-    let trouble = |record: Record| {
-        let last = record.last.filter(|_| record.condition == Condition::Stalled && !record.paused)?;
-        Some(format!("on {}, {}", record.key.cluster, last.report.detail))
+    let (sets, mut packages) =
+        (sets.iter().filter_map(stalled).collect::<Vec<_>>(), packages.iter().filter_map(stalled).collect::<Vec<_>>());
+    // A set is stalled for its worst Package, unless that is only degraded.
+    packages.retain(|(key, _)| sets.iter().all(|(set, _)| set.cluster != key.cluster));
+    let of_set = |(key, report): (&Key, &Report)| format!("on {}, {}", key.cluster, report.detail);
+    let of_package = |(key, report): (&Key, &Report)| {
+        format!("on {}, {}: {}. {}", key.cluster, key.object.name, report.detail, report.remedy).trim_end().into()
     };
-    Ok(records.into_iter().filter_map(trouble).chain(looked_at.iter().filter_map(missing)).collect())
+    Ok(sets.into_iter().map(of_set).chain(packages.into_iter().map(of_package)).collect())
 }
 
-/// A Package stays ready although it lacks objects, if it may not repair drift or the API server has refused that.
-fn missing(Record { key, last, .. }: &Record) -> Option<String> {
-    let report = &last.as_ref().filter(|last| last.report.condition == Condition::Ready)?.report;
-    let deleted = report.waits_for.iter().filter(|obstacle| obstacle.problem == WAS_DELETED);
-    let names = deleted.map(|obstacle| obstacle.object.to_string()).collect::<Vec<_>>().join(", ");
-    let way_out = "that is put back only with driftDetection.mode: enabled, and if the API server allows it";
-    (!names.is_empty()).then(|| format!("on {}, {} has lost {names}; {way_out}", key.cluster, key.object.name))
+fn stalled(record: &Record) -> Option<(&Key, &Report)> {
+    let last = record.last.as_ref().filter(|_| record.condition == Condition::Stalled && !record.paused)?;
+    Some((&record.key, &last.report))
 }
 
 fn packages(member: &Member) -> impl Iterator<Item = Key> {

@@ -59,6 +59,7 @@ pub fn add(spec: &Spec, entry: &mut Entry) {
         note_rest("test.", &test.rest, entry);
     }
     add_drift(&spec.drift_detection, entry);
+    entry.set("healthChecks", &spec.health_check_exprs);
 
     if spec.suspend {
         entry.note("it is suspended in Flux, and will not be here unless you run `podless pause`");

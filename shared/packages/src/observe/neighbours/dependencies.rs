@@ -27,7 +27,8 @@ pub fn check(
 ) -> Result<Dependencies, DependencyError> {
     check_cycle(parent, neighbours)?;
     let is_installed = |other: &Package| {
-        let is_healthy = !other.spec.wait || other.is_ready();
+        // A dependency that has gone bad holds nothing back, since the dependant's change may be the fix.
+        let is_healthy = !other.spec.wait || other.has_been_ready();
         !other.is_deleted() && other.state() == Some(&State::Installed) && is_healthy && is_up_to_date(other)
     };
     let mut found = Dependencies::default();
@@ -50,7 +51,7 @@ pub fn check(
     }
     for name in parent.spec.depends_on.iter().map(|dependency| &dependency.name) {
         let named = neighbours.iter().chain(&found.create).find(|other| other.metadata.name.as_ref() == Some(name));
-        if named.is_some_and(|named| named.is_ready() && is_installed(named)) || found.unmet.contains(name) {
+        if named.is_some_and(|named| named.has_been_ready() && is_installed(named)) || found.unmet.contains(name) {
             continue;
         }
         found.is_incomplete |= named.is_none();

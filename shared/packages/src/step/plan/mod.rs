@@ -91,12 +91,10 @@ async fn forecast(
 
     let record = table.record(&Key { object: ObjectRef::new("Package", &namespace, name), ..step.key.clone() }).await?;
     let is_paused = record.as_ref().is_some_and(|record| record.paused);
-    if is_paused && !is_edited && question.addon.is_some() && package.is_ready() {
+    if is_paused && !is_edited && question.addon.is_some() && package.has_been_ready() {
         return Ok(Forecast { notes: vec!["it is paused, and stays as it is".into()], ..Forecast::default() });
     }
     let mut memo = Memo::of(record.and_then(|record| serde_json::from_value(record.memo).ok()), &package);
-    // A rollout does not look for drift.
-    memo.compared_at = Some(step.now());
     let placement = Placement { cluster: cluster.name(), deprecated: false };
     let desired = match question.addon {
         Some(_) => {

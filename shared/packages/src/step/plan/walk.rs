@@ -14,8 +14,8 @@ use super::{hooks, objects::Differ, secrecy::Secrecy, ties};
 use crate::{
     decide::{Action, Decision, Progress, decide},
     error::Error,
-    observe::{Adoption, Dependencies, Observer, Planned, RecordEdit},
-    status::Outcome,
+    observe::{Adoption, Dependencies, Drift, Observer, Planned, RecordEdit, ReleaseState},
+    status::{Outcome, list},
 };
 
 pub struct Walk<'a> {
@@ -37,6 +37,10 @@ impl Walk<'_> {
             let observed = Box::pin(self.observer.observe(progress.depth(), now)).await;
             self.note_version().await?;
             let mut observed = observed?;
+            if let ReleaseState::Impaired(impaired) = &observed.release {
+                self.list_drift(&impaired.drift);
+                return Ok(None);
+            }
             // The rollout sees to the dependencies first.
             observed.dependencies = Dependencies::default();
             let action = match decide(package, observed, &progress) {
@@ -73,6 +77,12 @@ impl Walk<'_> {
                 Action::Confirm | Action::RepairDrift(_) | Action::Relabel(_) | Action::LetGo => return Ok(None),
             }
         }
+    }
+
+    fn list_drift(&mut self, drift: &[Drift]) {
+        let repairs = self.observer.package.repairs_drift();
+        self.forecast.drift = drift.iter().map(|drift| list(std::slice::from_ref(&drift.obstacle))).collect();
+        self.forecast.needs_repair = drift.iter().any(|drift| drift.is_deletion || repairs);
     }
 
     async fn note_version(&mut self) -> Result<(), Error> {

@@ -164,7 +164,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn retry(&mut self, name: &str) -> Result<(), Error> {
+    pub(super) async fn retry(&mut self, name: &str) -> Result<(), Error> {
         self.step.ports().wake(&self.key(name)).await?;
         self.memo.retried.push(name.into());
         Ok(())

@@ -47,6 +47,8 @@ pub fn judge(pin: &Pin, package: Option<&Package>, is_retried: bool) -> Standing
     let is = |reason: &Reason| reason.is_in(holds);
     match holds.type_.as_str() {
         "Ready" if !is_removal => Standing::Ready,
+        // Whether that concerns the rollout is for the look at its health to say.
+        "Stalled" if !is_removal && is(&Reason::Degraded) => Standing::Ready,
         "Stalled" if !MAY_PASS.iter().any(is) => Standing::Failed(holds.message.clone()),
         _ if is(&Reason::DependencyNotReady) || is(&Reason::StillNeeded) => Standing::Behind(holds.message.clone()),
         _ => waiting(&holds.message),
@@ -68,6 +70,7 @@ mod tests {
             ("edited", 2, "Ready", "Succeeded", false, waiting("it is being written")),
             ("1", 2, "Stalled", "ReleaseFailed", false, Standing::Failed("why".into())),
             ("1", 2, "Stalled", "ReleaseFailed", true, waiting("starting")),
+            ("1", 2, "Stalled", "Degraded", false, Standing::Ready),
             ("1", 2, "Stalled", "ChartNotAvailable", false, waiting("why")),
             ("1", 2, "Reconciling", "ReleaseFailed", false, waiting("why")),
             ("1", 2, "Reconciling", "DependencyNotReady", false, Standing::Behind("why".into())),

@@ -5,13 +5,14 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use podless_core::{
     Cluster, ClusterError, Condition, Failure, Key, Message, Next, ObjectRef, Obstacle, Owner, Step,
     store::{Letter, Table},
 };
 use podless_sets::{
-    Assignment, Given, Held, Lineup, PACKAGES, Receipt, Task, Verdict,
+    Assignment, Evidence, Given, Held, Lineup, PACKAGES, Receipt, Task, Verdict,
     package::{Package, PackageSpec, SET_LABEL, namespace_for},
     set_key,
 };
@@ -19,12 +20,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Error,
-    observe::{have_applied, soak},
+    observe::have_applied,
     pin::{Hold, Pin},
-    status::{list, list_all},
+    status::list_all,
 };
 
 mod accept;
+mod coverage;
+mod health;
 mod hindrance;
 mod judge;
 mod prepare;
@@ -57,6 +60,17 @@ pub struct Memo {
     /// The Packages that were unhealthy at the last look. A rollout may have gone on without this cluster.
     #[serde(default)]
     unhealthy: Vec<String>,
+    #[serde(default)]
+    coverage: coverage::Coverage,
+    /// During a soak, by add-on.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    baselines: BTreeMap<String, health::Baseline>,
+    /// The assignment that waits for something to settle, and since when it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unsettled: Option<(String, Timestamp)>,
+    /// The latest progress that the set's key has been told of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    said_progress: Option<Timestamp>,
     /// For each add-on, what it has kept in place of changing or deleting it, in the rollout `kept_in`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     kept: BTreeMap<String, String>,
@@ -98,6 +112,7 @@ struct Finding {
     verdict: Verdict,
     detail: String,
     obstacles: Vec<Obstacle>,
+    evidence: Evidence,
     next: Next,
 }
 
@@ -150,7 +165,7 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
 
 impl Finding {
     fn new(verdict: Verdict, detail: String) -> Self {
-        Self { verdict, detail, obstacles: Vec::new(), next: Next::Settled }
+        Self { verdict, detail, obstacles: Vec::new(), evidence: Evidence::default(), next: Next::Settled }
     }
 }
 
@@ -175,6 +190,8 @@ impl Run<'_> {
         let order = if let Task::Update(order) = &self.assignment.task { Some(order.clone()) } else { None };
         if let Some(order) = order.as_ref().filter(|_| self.assignment.id != self.memo.accepted) {
             self.accept(order, others, uid).await?;
+            self.memo.baselines.clear();
+            self.note_health_before().await?;
         } else if self.pins.values().any(|pin| pin.hold != Hold::Released && pin.uid != uid) {
             return Ok(Finding::new(
                 Verdict::Failed,
@@ -193,7 +210,9 @@ impl Run<'_> {
             return Ok(Finding { verdict: Verdict::Failed, detail: refusal.clone(), ..finding });
         }
         if finding.verdict == Verdict::Done && self.is_open() {
-            self.check_health(&mut finding).await?;
+            finding = self.check_health().await?;
+        } else if finding.verdict == Verdict::Updating && self.is_open() {
+            finding.evidence.progressed_at = self.progressed_at().await?;
         }
         if let Some(name) = dropping.first().filter(|_| finding.verdict == Verdict::Done) {
             let detail = format!("{name}: deleting the objects that it has dropped");
@@ -202,10 +221,17 @@ impl Run<'_> {
         // What is left over goes last, so that an update which fails has removed nothing.
         if finding.verdict == Verdict::Done && self.pins.values().any(|pin| pin.hold != Hold::Wanted) {
             let blocked = self.remove(order.as_ref().filter(|_| self.is_open())).await?;
-            finding = Finding { next: finding.next, ..self.sum_up(&blocked, Hold::Removing) };
+            finding =
+                Finding { next: finding.next, evidence: finding.evidence, ..self.sum_up(&blocked, Hold::Removing) };
             finding.next = if blocked.is_empty() { finding.next } else { Next::After(SOON) };
         }
         Ok(finding)
+    }
+
+    /// The add-ons that have gone bad. Unless a rollout covers them, they are only named.
+    fn degraded(&self) -> Vec<&str> {
+        let is_degraded = |pin: &&Pin| pin.keeps() && self.packages.get(&pin.name).is_some_and(Package::is_degraded);
+        self.pins.values().filter(is_degraded).map(|pin| pin.name.as_str()).collect()
     }
 
     /// Once all add-ons have applied, wakes those that have dropped objects, and returns their names.
@@ -269,44 +295,30 @@ impl Run<'_> {
         finding
     }
 
-    /// A Package's `Ready` may be old, so the add-ons that no complete rollout has proven are looked at now.
-    async fn check_health(&mut self, finding: &mut Finding) -> Result<(), Error> {
-        let is_unproven = |pin: &&Pin| {
-            pin.hold == Hold::Wanted && (pin.since > self.assignment.proven || self.memo.unhealthy.contains(&pin.name))
-        };
-        let unproven = self.pins.values().filter(is_unproven).filter(|pin| self.counts(&pin.name));
-        let mut unhealthy: Vec<_> = self.memo.unhealthy.iter().filter(|name| !self.counts(name)).cloned().collect();
-        for package in unproven.filter_map(|pin| self.packages.get(&pin.name)).filter(|package| package.spec.wait) {
-            let obstacles = soak::unhealthy_objects(self.cluster, package).await?;
-            if !obstacles.is_empty() {
-                let verdict = if self.assignment.task == Task::Check { Verdict::Failed } else { Verdict::Updating };
-                let detail = format!("{} is not healthy: {}", package.name_any(), list(&obstacles));
-                *finding = Finding { verdict, detail, obstacles, next: Next::After(SOON * 5) };
-                unhealthy.push(package.name_any());
-            }
-        }
-        self.memo.unhealthy = unhealthy;
-        Ok(())
-    }
-
     /// Whether the set's key still waits for a verdict.
     fn is_open(&self) -> bool {
-        let is_final =
-            |(id, verdict, _): &(String, Verdict, String)| *id == self.assignment.id && *verdict != Verdict::Updating;
+        let is_final = |(id, verdict, _): &(String, Verdict, String)| *id == self.assignment.id && verdict.is_final();
         self.assignment.task != Task::Keep && !self.memo.said.as_ref().is_some_and(is_final)
     }
 
     async fn answer(&mut self, mut finding: Finding) -> Result<(), podless_core::Error> {
+        let degraded = self.degraded().join(", ");
+        if finding.verdict == Verdict::Done && !degraded.is_empty() {
+            finding.detail = format!("degraded: {degraded}");
+        }
         let said = Some((self.assignment.id.clone(), finding.verdict, finding.detail.clone()));
         let is_ahead = self.stamps.standing == stamp::Standing::Ahead;
         let has_lost = self.memo.left_over.iter().any(|name| !self.pins.contains_key(name));
-        let is_due = self.is_open() && said != self.memo.said;
+        let has_progressed = finding.evidence.progressed_at > self.memo.said_progress;
+        let is_due = self.is_open() && (said != self.memo.said || has_progressed);
         if is_due || has_lost || is_ahead && !self.memo.said_ahead {
-            let letters = if finding.verdict == Verdict::Updating { Vec::new() } else { self.read_kept().await? };
+            let letters = if finding.verdict.is_final() { self.read_kept().await? } else { Vec::new() };
             let held = Held { adopted: self.adopted().await, ..self.held() };
             let (adopted, left_over) = (held.adopted.clone(), held.left_over.clone());
             let (answers, verdict, detail) = (self.assignment.id.clone(), finding.verdict, finding.detail.clone());
-            self.step.send(set_key(self.set), Receipt { answers, verdict, detail, held }).await?;
+            let evidence = finding.evidence.clone();
+            self.step.send(set_key(self.set), Receipt { answers, verdict, detail, held, evidence }).await?;
+            self.memo.said_progress = self.memo.said_progress.max(finding.evidence.progressed_at);
             (self.memo.said_ahead, self.memo.left_over) = (is_ahead, left_over);
             self.memo.said = if is_due || is_ahead { said } else { self.memo.said.take() };
             self.memo.adopted = adopted.unwrap_or(std::mem::take(&mut self.memo.adopted));
@@ -317,11 +329,13 @@ impl Run<'_> {
         }
         // The rollout stays halted though the cluster has recovered, and `podless why` should still say what for.
         if let (Verdict::Done, Some((_, Verdict::Failed, detail))) = (finding.verdict, &self.memo.said) {
-            finding.detail = format!("it is ready now, and had failed: {detail}");
+            let now = if degraded.is_empty() { "it is ready now" } else { &finding.detail };
+            finding.detail = format!("{now}, and had failed: {detail}");
         }
         let (condition, state) = match finding.verdict {
             Verdict::Done => (Condition::Ready, "done"),
             Verdict::Updating => (Condition::Working, "updating"),
+            Verdict::Unknown => (Condition::Working, "held"),
             Verdict::Failed => (Condition::Stalled, "failed"),
         };
         self.step.report_as(condition, state, &finding.detail);

@@ -168,6 +168,7 @@ prod-us  prod-us-001  1.4.0 -> 1.5.0          2.11.1
     let expected = json!({
         "set": "platform", "wave": "prod-eu", "cluster": "prod-eu-001", "name": "cert-manager",
         "version": "1.4.0", "wanted": "1.5.0", "condition": "stalled", "skewed": false, "leftOver": false,
+        "drifted": false,
     });
     assert_eq!(status["addons"][0], expected);
     assert_eq!(

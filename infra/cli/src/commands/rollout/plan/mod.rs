@@ -40,7 +40,7 @@ pub struct PlanArgs {
     prune: bool,
     #[command(flatten)]
     only: OnlyArgs,
-    /// Exit with 3 if there are changes
+    /// Exit with 3 if there are changes, if an object was deleted, or if drift is waiting to be repaired
     #[arg(long)]
     exit_code: bool,
     /// How long to wait for the clusters
@@ -92,7 +92,8 @@ impl PlanArgs {
         })?;
         let troubled = text::clusters_where(&plan, podless_sets::forecast::Forecast::has_errors);
         ensure!(troubled == 0, "the plan has errors, or is unknown, for {}", count(troubled, "cluster"));
-        if self.exit_code && plan.addons.iter().any(|group| group.forecast.has_changes()) {
+        if self.exit_code && plan.addons.iter().any(|group| group.forecast.has_changes() || group.forecast.needs_repair)
+        {
             return Err(HasChanges.into());
         }
         Ok(())

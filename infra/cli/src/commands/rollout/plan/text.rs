@@ -52,7 +52,8 @@ pub fn hazards(plan: &Plan) -> impl Iterator<Item = String> {
 
 pub fn shown(plan: &Plan) -> impl Iterator<Item = &Group> {
     plan.addons.iter().filter(|it| {
-        it.forecast.action != Intent::Unchanged || !it.forecast.notes.is_empty() || !it.forecast.hooks.is_empty()
+        let Forecast { action, notes, hooks, drift, .. } = &it.forecast;
+        *action != Intent::Unchanged || !notes.is_empty() || !hooks.is_empty() || !drift.is_empty()
     })
 }
 
@@ -93,6 +94,7 @@ pub fn heading(Group { name, clusters, forecast }: &Group) -> String {
 pub fn body(forecast: &Forecast) -> Vec<String> {
     let mut lines: Vec<_> = forecast.errors.iter().map(|error| format!("! {error}")).collect();
     lines.extend(forecast.notes.iter().map(|note| format!("? {note}")));
+    lines.extend(forecast.drift.iter().map(|drift| format!("? drift: {drift}")));
     lines.extend(forecast.hooks.iter().map(|hook| format!("  runs: {hook}")));
     lines.extend(forecast.kept.iter().map(|kept| format!("  keeps: {kept}")));
     if forecast.action == Intent::Upgrade && forecast.objects.is_empty() && forecast.notes.is_empty() {
@@ -168,7 +170,13 @@ pub fn closing(plan: &Plan) -> Vec<String> {
         .map(|crds| format!(", of which {}", count(crds, "CRD")));
     let (changing, unknown) =
         (clusters_where(plan, Forecast::has_changes), clusters_where(plan, |it| it.action >= Intent::Stall));
+    let drifted = clusters_where(plan, |forecast| !forecast.drift.is_empty());
+    if drifted > 0 {
+        let clusters = count(drifted, "cluster");
+        lines.push(format!("Objects have drifted on {clusters}. `podless wake --repair` puts them back."));
+    }
     lines.push(match (changing, unknown) {
+        (0, 0) if drifted > 0 => "The file changes nothing.".into(),
         (0, 0) => "No changes.".into(),
         (0, _) => "No changes are known.".into(),
         _ => format!(
