@@ -39,6 +39,11 @@ Parameters:
     Default: "true"
     AllowedValues: ["true", "false"]
     Description: Whether to create the function, role, queues and alarms of sources
+  EnableNotify:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to create the function, role, queues and alarms of notify
   FunctionTimeout:
     Type: Number
     Default: 300
@@ -277,6 +282,10 @@ Parameters:
     Type: String
     Default: "30s"
     Description: "How often a running rollout looks at its alarms, its soak, and clusters that are slow or away"
+  NotifyDelay:
+    Type: String
+    Default: "90s"
+    Description: "How long a notification about health or drift waits for more clusters. Keep it above the time between scans"
   TimerThreshold:
     Type: String
     Default: "2m"
@@ -303,6 +312,7 @@ Conditions:
   HiveOn: !Equals [!Ref EnableHive, "true"]
   RolloutsOn: !Equals [!Ref EnableRollouts, "true"]
   SourcesOn: !Equals [!Ref EnableSources, "true"]
+  NotifyOn: !Equals [!Ref EnableNotify, "true"]
 
 Mappings:
   # A message must stay hidden until its invocation has ended, and a template cannot add.
@@ -428,7 +438,7 @@ Resources:
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Environment:
         Variables:
-          PODLESS_RECONCILERS: !Sub packages=${EnablePackages},operations=${EnableOperations},upgrades=${EnableUpgrades},charts=${EnableCharts},hive=${EnableHive},rollouts=${EnableRollouts},sources=${EnableSources}
+          PODLESS_RECONCILERS: !Sub packages=${EnablePackages},operations=${EnableOperations},upgrades=${EnableUpgrades},charts=${EnableCharts},hive=${EnableHive},rollouts=${EnableRollouts},sources=${EnableSources},notify=${EnableNotify}
       Events:
         Schedule:
           Type: ScheduleV2
@@ -527,11 +537,11 @@ Resources:
       DashboardBody: !Sub |
         {"widgets": [
           {"height":6,"properties":{"metrics":[["podless","StalledObjects","stack","${AWS::StackName}"],["podless","UnreachableClusters","stack","${AWS::StackName}"],["podless","OverdueRecords","stack","${AWS::StackName}"],["podless","StaleUpgradeSyncs","stack","${AWS::StackName}"]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Needs attention"},"type":"metric","width":8},
-          {"height":6,"properties":{"metrics":[["podless","FailedSteps","reconciler","packages","stack","${AWS::StackName}",{"label":"packages"}],["podless","FailedSteps","reconciler","operations","stack","${AWS::StackName}",{"label":"operations"}],["podless","FailedSteps","reconciler","upgrades","stack","${AWS::StackName}",{"label":"upgrades"}],["podless","FailedSteps","reconciler","charts","stack","${AWS::StackName}",{"label":"charts"}],["podless","FailedSteps","reconciler","hive","stack","${AWS::StackName}",{"label":"hive"}],["podless","FailedSteps","reconciler","rollouts","stack","${AWS::StackName}",{"label":"rollouts"}],["podless","FailedSteps","reconciler","sources","stack","${AWS::StackName}",{"label":"sources"}]],"period":300,"region":"${AWS::Region}","stat":"SampleCount","title":"Steps"},"type":"metric","width":8},
-          {"height":6,"properties":{"metrics":[["podless","FailedSteps","reconciler","packages","stack","${AWS::StackName}",{"label":"packages"}],["podless","FailedSteps","reconciler","operations","stack","${AWS::StackName}",{"label":"operations"}],["podless","FailedSteps","reconciler","upgrades","stack","${AWS::StackName}",{"label":"upgrades"}],["podless","FailedSteps","reconciler","charts","stack","${AWS::StackName}",{"label":"charts"}],["podless","FailedSteps","reconciler","hive","stack","${AWS::StackName}",{"label":"hive"}],["podless","FailedSteps","reconciler","rollouts","stack","${AWS::StackName}",{"label":"rollouts"}],["podless","FailedSteps","reconciler","sources","stack","${AWS::StackName}",{"label":"sources"}]],"period":300,"region":"${AWS::Region}","stat":"Sum","title":"Failed steps"},"type":"metric","width":8},
-          {"height":6,"properties":{"metrics":[["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-packages",{"label":"packages"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-operations",{"label":"operations"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-upgrades",{"label":"upgrades"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-charts",{"label":"charts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-hive",{"label":"hive"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-rollouts",{"label":"rollouts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-sources",{"label":"sources"}]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Waiting in the inbox"},"type":"metric","width":8},
-          {"height":6,"properties":{"metrics":[["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-packages-dead",{"label":"packages"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-operations-dead",{"label":"operations"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-upgrades-dead",{"label":"upgrades"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-charts-dead",{"label":"charts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-hive-dead",{"label":"hive"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-rollouts-dead",{"label":"rollouts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-sources-dead",{"label":"sources"}]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Dead letters"},"type":"metric","width":8},
-          {"height":6,"properties":{"metrics":[["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-packages",{"label":"packages"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-operations",{"label":"operations"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-upgrades",{"label":"upgrades"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-charts",{"label":"charts"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-hive",{"label":"hive"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-rollouts",{"label":"rollouts"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-sources",{"label":"sources"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-sweep",{"label":"sweep"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-ingest",{"label":"ingest"}]],"period":300,"region":"${AWS::Region}","stat":"Sum","title":"Function errors"},"type":"metric","width":8}
+          {"height":6,"properties":{"metrics":[["podless","FailedSteps","reconciler","packages","stack","${AWS::StackName}",{"label":"packages"}],["podless","FailedSteps","reconciler","operations","stack","${AWS::StackName}",{"label":"operations"}],["podless","FailedSteps","reconciler","upgrades","stack","${AWS::StackName}",{"label":"upgrades"}],["podless","FailedSteps","reconciler","charts","stack","${AWS::StackName}",{"label":"charts"}],["podless","FailedSteps","reconciler","hive","stack","${AWS::StackName}",{"label":"hive"}],["podless","FailedSteps","reconciler","rollouts","stack","${AWS::StackName}",{"label":"rollouts"}],["podless","FailedSteps","reconciler","sources","stack","${AWS::StackName}",{"label":"sources"}],["podless","FailedSteps","reconciler","notify","stack","${AWS::StackName}",{"label":"notify"}]],"period":300,"region":"${AWS::Region}","stat":"SampleCount","title":"Steps"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["podless","FailedSteps","reconciler","packages","stack","${AWS::StackName}",{"label":"packages"}],["podless","FailedSteps","reconciler","operations","stack","${AWS::StackName}",{"label":"operations"}],["podless","FailedSteps","reconciler","upgrades","stack","${AWS::StackName}",{"label":"upgrades"}],["podless","FailedSteps","reconciler","charts","stack","${AWS::StackName}",{"label":"charts"}],["podless","FailedSteps","reconciler","hive","stack","${AWS::StackName}",{"label":"hive"}],["podless","FailedSteps","reconciler","rollouts","stack","${AWS::StackName}",{"label":"rollouts"}],["podless","FailedSteps","reconciler","sources","stack","${AWS::StackName}",{"label":"sources"}],["podless","FailedSteps","reconciler","notify","stack","${AWS::StackName}",{"label":"notify"}]],"period":300,"region":"${AWS::Region}","stat":"Sum","title":"Failed steps"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-packages",{"label":"packages"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-operations",{"label":"operations"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-upgrades",{"label":"upgrades"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-charts",{"label":"charts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-hive",{"label":"hive"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-rollouts",{"label":"rollouts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-sources",{"label":"sources"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-notify",{"label":"notify"}]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Waiting in the inbox"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-packages-dead",{"label":"packages"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-operations-dead",{"label":"operations"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-upgrades-dead",{"label":"upgrades"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-charts-dead",{"label":"charts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-hive-dead",{"label":"hive"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-rollouts-dead",{"label":"rollouts"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-sources-dead",{"label":"sources"}],["AWS/SQS","ApproximateNumberOfMessagesVisible","QueueName","${AWS::StackName}-notify-dead",{"label":"notify"}]],"period":300,"region":"${AWS::Region}","stat":"Maximum","title":"Dead letters"},"type":"metric","width":8},
+          {"height":6,"properties":{"metrics":[["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-packages",{"label":"packages"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-operations",{"label":"operations"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-upgrades",{"label":"upgrades"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-charts",{"label":"charts"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-hive",{"label":"hive"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-rollouts",{"label":"rollouts"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-sources",{"label":"sources"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-notify",{"label":"notify"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-sweep",{"label":"sweep"}],["AWS/Lambda","Errors","FunctionName","${AWS::StackName}-ingest",{"label":"ingest"}]],"period":300,"region":"${AWS::Region}","stat":"Sum","title":"Function errors"},"type":"metric","width":8}
         ]}
 
   IngestLogs:
@@ -678,6 +688,7 @@ Resources:
                       - data/sources/*
                       - record/rollouts/
                       - record/sources/
+                      - record/notify/
               - Effect: Allow
                 Action: events:PutEvents
                 Resource: !GetAtt Bus.Arn
@@ -946,19 +957,19 @@ Resources:
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/packages/*, letter/packages/packages/*, letter/packages/rollouts/*]
+                    dynamodb:LeadingKeys: [data/packages/*, letter/packages/packages/*, letter/packages/notify/*, letter/packages/rollouts/*]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:DeleteItem, dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [letter/rollouts/packages/*]
+                    dynamodb:LeadingKeys: [letter/notify/packages/*, letter/rollouts/packages/*]
               - Effect: Allow
                 Action: [dynamodb:GetItem]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/rollouts/*]
+                    dynamodb:LeadingKeys: [data/notify/*, record/notify/, data/rollouts/*, record/rollouts/]
 
   PackagesFunction:
     Type: AWS::Serverless::Function
@@ -2281,19 +2292,19 @@ Resources:
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/rollouts/*, letter/rollouts/rollouts/*, letter/rollouts/packages/*]
+                    dynamodb:LeadingKeys: [data/rollouts/*, letter/rollouts/rollouts/*, letter/rollouts/notify/*, letter/rollouts/packages/*]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:DeleteItem, dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [letter/packages/rollouts/*]
+                    dynamodb:LeadingKeys: [letter/notify/rollouts/*, letter/packages/rollouts/*]
               - Effect: Allow
                 Action: [dynamodb:GetItem]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/packages/*]
+                    dynamodb:LeadingKeys: [data/notify/*, record/notify/, data/packages/*, record/packages/]
               - Effect: Allow
                 Action: [dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
@@ -2559,25 +2570,37 @@ Resources:
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/sources/*]
+                    dynamodb:LeadingKeys: [data/sources/*, letter/sources/sources/*, letter/sources/notify/*]
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:DeleteItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [letter/notify/sources/*]
+              - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [data/notify/*, record/notify/]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [record/rollouts/, data/rollouts/*]
+                    dynamodb:LeadingKeys: [record/notify/, data/notify/*, record/rollouts/, data/rollouts/*]
               - Effect: Allow
                 Action: [dynamodb:PutItem]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [record/rollouts/, data/rollouts/*/blob, data/rollouts/*/piece]
+                    dynamodb:LeadingKeys: [record/notify/, data/notify/*/blob, data/notify/*/piece, record/rollouts/, data/rollouts/*/blob, data/rollouts/*/piece]
               - Effect: Allow
                 Action: [dynamodb:DeleteItem]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [data/rollouts/*/piece]
+                    dynamodb:LeadingKeys: [data/notify/*/piece, data/rollouts/*/piece]
               - Effect: Allow
                 Action: [dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
@@ -2625,6 +2648,281 @@ Resources:
               source: [podless]
               detail-type: [Scan]
               detail: {reconciler: [sources]}
+
+  # The notify reconciler
+
+  NotifyDeadLetters:
+    Type: AWS::SQS::Queue
+    Condition: NotifyOn
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-notify-dead
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  NotifyDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: NotifyOn
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-notify-dead-letters
+      AlarmDescription: The notify function gave up on a message. Run podless doctor
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt NotifyDeadLetters.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      # A queue that is left alone stops reporting, empty or not.
+      TreatMissingData: ignore
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  # A function that is killed cannot give up on its message, so that would take days to become a dead letter.
+  NotifyFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: NotifyOn
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-notify-failing
+      AlarmDescription: The notify function keeps crashing or timing out. Its log says why
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref NotifyFunction}]
+      Statistic: Sum
+      # With the longest timeout, a message comes back every 15 minutes.
+      Period: 1800
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  NotifyInbox:
+    Type: AWS::SQS::Queue
+    Condition: NotifyOn
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-notify
+      VisibilityTimeout: !FindInMap [Timeouts, !Ref FunctionTimeout, Visibility]
+      # Longer than all its deliveries can take.
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt NotifyDeadLetters.Arn
+        # SQS also counts deliveries that Lambda throttled, so the function itself gives up on a message that fails.
+        maxReceiveCount: 1000
+
+  NotifyInboxRule:
+    Type: AWS::Events::Rule
+    Condition: NotifyOn
+    Properties:
+      Description: Pokes, re-sent timers, requests, checks and changes for notify
+      EventBusName: !Ref Bus
+      EventPattern:
+        source: [podless]
+        detail:
+          $or:
+            - {type: [poke, timer], key: {reconciler: [notify]}}
+            - {type: [request, check], reconciler: [notify]}
+      Targets:
+        - Id: inbox
+          Arn: !GetAtt NotifyInbox.Arn
+          DeadLetterConfig:
+            Arn: !GetAtt NotifyDeadLetters.Arn
+
+  NotifyInboxPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: NotifyOn
+    Properties:
+      Queues: [!Ref NotifyInbox]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt NotifyInbox.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: !GetAtt NotifyInboxRule.Arn
+
+  NotifyDeadLettersPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: NotifyOn
+    Properties:
+      Queues: [!Ref NotifyDeadLetters]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt NotifyDeadLetters.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: !GetAtt NotifyInboxRule.Arn
+
+  NotifyTimerRole:
+    Type: AWS::IAM::Role
+    Condition: NotifyOn
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: scheduler.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition:
+              StringEquals:
+                aws:SourceAccount: !Ref AWS::AccountId
+      Policies:
+        - PolicyName: inbox
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt NotifyInbox.Arn
+
+  NotifyLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: NotifyOn
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-notify
+      RetentionInDays: !Ref LogRetentionDays
+
+  # Clusters' access entries name this role, so it must keep its logical id, or it would be created anew.
+  NotifyFunctionRole:
+    Type: AWS::IAM::Role
+    Condition: NotifyOn
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: function
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt NotifyLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [record/notify/*, history/notify/*, health, checkup, binding]
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: [cluster]
+              - Effect: Allow
+                Action: events:PutEvents
+                Resource: !GetAtt Bus.Arn
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt NotifyInbox.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt NotifyInbox.Arn
+                  - !GetAtt NotifyDeadLetters.Arn
+              - Effect: Allow
+                Action: scheduler:CreateSchedule
+                Resource: !Sub arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/${Timers}/*
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: !GetAtt NotifyTimerRole.Arn
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource:
+                  - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:podless/${AWS::StackName}/notify/*
+              # Lambda needs these in a VPC, and to clean up after leaving one. Our code is denied them.
+              - Effect: Allow
+                Action:
+                  - ec2:CreateNetworkInterface
+                  - ec2:DeleteNetworkInterface
+                  - ec2:DescribeNetworkInterfaces
+                  - ec2:DescribeSubnets
+                  - ec2:AssignPrivateIpAddresses
+                  - ec2:UnassignPrivateIpAddresses
+                Resource: "*"
+              - Effect: Deny
+                Action: ec2:*
+                Resource: "*"
+                Condition:
+                  ArnEquals:
+                    lambda:SourceFunctionArn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-notify
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [data/notify/*, letter/notify/notify/*, letter/notify/packages/*, letter/notify/rollouts/*, letter/notify/sources/*]
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:DeleteItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [letter/packages/notify/*, letter/rollouts/notify/*, letter/sources/notify/*]
+              - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [data/packages/*, record/packages/, data/rollouts/*, record/rollouts/, data/sources/*, record/sources/]
+              - Effect: Allow
+                Action: [dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [cluster]
+
+  NotifyFunction:
+    Type: AWS::Serverless::Function
+    Condition: NotifyOn
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-notify
+      CodeUri: ../dist/notify.zip
+      Role: !GetAtt NotifyFunctionRole.Arn
+      MemorySize: !Ref MemorySize
+      Timeout: !Ref FunctionTimeout
+      VpcConfig: !If
+        - InVpc
+        - {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}
+        - !Ref AWS::NoValue
+      # Only scans arrive this way, and the next one is a better retry.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 120}
+      Environment:
+        Variables:
+          PODLESS_INBOX_URL: !Ref NotifyInbox
+          PODLESS_INBOX_ARN: !GetAtt NotifyInbox.Arn
+          PODLESS_DEAD_LETTERS_URL: !Ref NotifyDeadLetters
+          PODLESS_SCHEDULE_GROUP: !Ref Timers
+          PODLESS_SCHEDULE_ROLE: !GetAtt NotifyTimerRole.Arn
+          NOTIFY_DELAY: !Ref NotifyDelay
+      Events:
+        Inbox:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt NotifyInbox.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: !Ref Concurrency
+        # A scan goes past the inbox, so that it never waits behind long steps.
+        Scan:
+          Type: EventBridgeRule
+          Properties:
+            EventBusName: !Ref Bus
+            Pattern:
+              source: [podless]
+              detail-type: [Scan]
+              detail: {reconciler: [notify]}
 
 Outputs:
   Build:

@@ -34,6 +34,9 @@ pub enum Command {
     /// Have a set follow a file in Git
     #[command(subcommand)]
     Source(rollout::SourceCommand),
+    /// Try the receivers that a set's file names under `notify`
+    #[command(subcommand)]
+    Notify(rollout::NotifyCommand),
     /// Print a file of add-ons for the releases that clusters have already
     #[command(subcommand)]
     Import(rollout::ImportCommand),
@@ -92,7 +95,7 @@ pub enum LogFormat {
 impl Command {
     /// Whether the command may run an engine for itself, whose log must not talk over the command's progress.
     pub fn is_quiet(&self) -> bool {
-        matches!(self, Self::Apply(_) | Self::Plan(_) | Self::Rollout(_) | Self::Source(_))
+        matches!(self, Self::Apply(_) | Self::Plan(_) | Self::Rollout(_) | Self::Source(_) | Self::Notify(_))
     }
 
     /// `parser` builds the parser of the whole command line, which `completions` describes.
@@ -103,6 +106,7 @@ impl Command {
             Self::Rollout(command) => Box::pin(command.execute(known)).await,
             Self::Plan(command) => command.execute(known).await,
             Self::Source(command) => Box::pin(command.execute(known)).await,
+            Self::Notify(command) => command.execute(known).await,
             Self::Import(command) => command.execute().await,
             Self::Schema(command) => command.execute(),
             Self::Run(command) => command.execute(known).await,

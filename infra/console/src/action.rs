@@ -1,11 +1,10 @@
 //! What a button does: how it is written in an address or a form, and the function that carries it out.
 
-use podless_core::{Key, Ports, store::Record, util::digest_of};
+use podless_core::{Key, Ports, store::Record, util::digest_of, util::text::count};
 use podless_fleet::{
     Backend,
     objects::{Selector, pause, records_of, wake},
     rollouts, view,
-    words::count,
 };
 use podless_rollouts::{
     admin::{Seen, Set, Undoing},

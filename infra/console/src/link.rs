@@ -4,7 +4,7 @@
 
 use askama::filters::urlencode_strict;
 use podless_core::Key;
-use podless_sets::ROLLOUTS;
+use podless_sets::{ROLLOUTS, SOURCES};
 
 pub const FLEET: &str = "./";
 
@@ -33,11 +33,7 @@ pub fn object(key: &Key) -> String {
 
 /// The page above an object's.
 pub fn owner(key: &Key) -> String {
-    if [ROLLOUTS, podless_sources::SOURCES].contains(&&*key.reconciler) {
-        rollout(&key.object.name)
-    } else {
-        cluster(&key.cluster)
-    }
+    if [ROLLOUTS, SOURCES].contains(&&*key.reconciler) { rollout(&key.object.name) } else { cluster(&key.cluster) }
 }
 
 pub fn key_params(Key { reconciler, cluster, object }: &Key) -> [(&'static str, &str); 5] {

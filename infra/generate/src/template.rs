@@ -164,7 +164,7 @@ fn table_policy(reconciler: &dyn Reconciler) -> Vec<String> {
             own.into_iter().chain(to_itself).chain(each(&|peer| format!("letter/{name}/{peer}/*"))).collect(),
         ),
         ("GetItem, DeleteItem, Query", each(&|peer| format!("letter/{peer}/{name}/*"))),
-        ("GetItem", each(&|peer| format!("data/{peer}/*"))),
+        ("GetItem", each(&|peer| format!("data/{peer}/*, record/{peer}/"))),
         ("GetItem, Query", directed(&["record/NAME/", "data/NAME/*"])),
         ("PutItem", directed(&["record/NAME/", "data/NAME/*/blob", "data/NAME/*/piece"])),
         // Of two uploads of the same blob, the loser takes its pieces back.

@@ -161,6 +161,13 @@ variable "enable_hive" {
   nullable    = false
 }
 
+variable "enable_notify" {
+  description = "Whether to create the function, role, queues and alarms of notify"
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
 variable "enable_operations" {
   description = "Whether to create the function, role, queues and alarms of operations"
   type        = bool
@@ -305,6 +312,13 @@ variable "memory_size" {
   description = "Megabytes for each reconciler's function. Its share of a processor grows with them"
   type        = number
   default     = 1024
+  nullable    = false
+}
+
+variable "notify_delay" {
+  description = "How long a notification about health or drift waits for more clusters. Keep it above the time between scans"
+  type        = string
+  default     = "90s"
   nullable    = false
 }
 
@@ -459,6 +473,7 @@ locals {
     EksaPublicKey            = var.eksa_public_key
     EnableCharts             = var.enable_charts
     EnableHive               = var.enable_hive
+    EnableNotify             = var.enable_notify
     EnableOperations         = var.enable_operations
     EnablePackages           = var.enable_packages
     EnableRollouts           = var.enable_rollouts
@@ -480,6 +495,7 @@ locals {
     ManagementCluster        = var.management_cluster
     MdsdEnvironment          = var.mdsd_environment
     MemorySize               = var.memory_size
+    NotifyDelay              = var.notify_delay
     OcmTimeout               = var.ocm_timeout
     OperatorNamespace        = var.operator_namespace
     RegistryTimeout          = var.registry_timeout

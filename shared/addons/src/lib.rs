@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use podless_rollouts::{Fleet, Proposal};
+use podless_sets::notification::Subscription;
 
 pub mod charts;
 mod checks;
@@ -82,7 +83,8 @@ async fn load_at(home: Home<'_>, fleet: &Fleet, client: &Client, options: &Optio
     let kept = plan.resolve(&mut set, client, &options.helm, file, &mut report).await;
     let Some(name) = set.name.filter(|_| !report.has_errors()) else { return Err(report.into_errors()) };
     let addons = set.drafts.into_iter().map(|draft| draft.addon).collect();
-    let proposal =
-        Proposal { name, addons, charts: kept.stored.into_values().collect(), policy: set.policy, commit: None };
+    let subscription = Subscription { receivers: set.receivers, ..Subscription::default() };
+    let charts = kept.stored.into_values().collect();
+    let proposal = Proposal { name, addons, charts, policy: set.policy, commit: None, subscription };
     Ok(Loaded { proposal, warnings: report.into_warnings(), unmirrored: kept.unmirrored })
 }

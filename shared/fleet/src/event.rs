@@ -3,12 +3,15 @@
 use std::{collections::BTreeSet, error::Error as _, fmt, io};
 
 use jiff::Timestamp;
-use podless_core::{ports::PortError, util::text::describe};
+use podless_core::{
+    ports::PortError,
+    util::text::{count, describe},
+};
 
 use crate::{
     change::Change,
     error::Error,
-    words::{count, join, span},
+    words::{join, span},
 };
 
 /// Receives each event as it happens. If the observer fails, the operation ends with that error.

@@ -1,4 +1,4 @@
-//! Numbers, times and lists in words, as both the command and the console show them.
+//! Times and lists in words, as both the command and the console show them.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +6,6 @@ use jiff::Timestamp;
 
 /// The longest detail that a table shows, in bytes. JSON output and `why` have the whole text.
 pub const DETAIL_WIDTH: usize = 160;
-const NAMES_SHOWN: usize = 5;
-
-/// Such as `1 object` or `2 objects`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// Such as `5m ago` or `in 10h`.
 pub fn relative(time: Timestamp, now: Timestamp) -> String {
@@ -26,12 +20,6 @@ pub fn span(from: Timestamp, to: Timestamp) -> String {
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),
         seconds => format!("{}d", seconds / 86_400),
     }
-}
-
-/// The first few names, and how many more there are.
-pub fn some(names: &[impl AsRef<str>]) -> String {
-    let more = names.len().checked_sub(NAMES_SHOWN).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
-    names.iter().take(NAMES_SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ") + &more.unwrap_or_default()
 }
 
 /// Such as `charts,packages`.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use http::{HeaderMap, Method, StatusCode};
+use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use podless_core::util::throttle;
 use url::Url;
 
 use crate::{Authorization, HttpError};
@@ -18,7 +20,7 @@ pub struct Call {
     pub(crate) url: Url,
     pub(crate) timeout: Duration,
     pub(crate) authorization: Option<Authorization>,
-    pub(crate) accept: Option<String>,
+    pub(crate) headers: Vec<(&'static str, String)>,
     /// With its media type.
     pub(crate) body: Option<(&'static str, Vec<u8>)>,
     pub(crate) limit: Option<usize>,
@@ -33,7 +35,7 @@ impl Call {
             url,
             timeout,
             authorization: None,
-            accept: None,
+            headers: Vec::new(),
             body: None,
             limit: None,
             direct: false,
@@ -64,7 +66,13 @@ impl Call {
     }
 
     pub fn accepting(self, media_types: &str) -> Self {
-        Self { accept: Some(media_types.into()), ..self }
+        self.with_header("accept", media_types)
+    }
+
+    /// The value must be no credential, since it follows a redirect to any origin.
+    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
     }
 
     /// Reads the body of a 2xx reply, and fails if it has more than `limit` bytes. Otherwise no body is read.
@@ -89,6 +97,11 @@ pub struct Reply {
 impl Reply {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The wait that the header `Retry-After` asks for, whatever the status.
+    pub fn retry_after(&self, now: Timestamp) -> Option<Duration> {
+        throttle::retry_after(&self.headers, now)
     }
 }
 

@@ -10,7 +10,7 @@ use podless_core::{
     Summary, Watch, async_trait, rbac::Rights, settings::Declared,
 };
 use podless_outbound::EcrLogins;
-use podless_sets::{PACKAGES, ROLLOUTS};
+use podless_sets::{NOTIFY, PACKAGES, ROLLOUTS};
 
 mod act;
 mod anywhere;
@@ -133,7 +133,7 @@ impl Reconciler for Packages {
     }
 
     fn peers(&self) -> &'static [&'static str] {
-        &[ROLLOUTS]
+        &[NOTIFY, ROLLOUTS]
     }
 
     /// For charts and bundles in ECR. Another account's repository must also allow the role in its own policy.

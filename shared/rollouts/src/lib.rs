@@ -10,12 +10,13 @@ use podless_core::{
     ports::alarms::Alarms,
     settings::{self, Declared},
 };
-use podless_sets::{PACKAGES, ROLLOUTS};
+use podless_sets::{NOTIFY, PACKAGES, ROLLOUTS};
 
 pub mod admin;
 pub mod changes;
 mod decide;
 mod library;
+mod notify;
 mod observe;
 pub mod policy;
 mod proposal;
@@ -63,7 +64,7 @@ impl Reconciler for Rollouts {
     }
 
     fn peers(&self) -> &'static [&'static str] {
-        &[PACKAGES]
+        &[NOTIFY, PACKAGES]
     }
 
     fn follows_fleet(&self) -> bool {

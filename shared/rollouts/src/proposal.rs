@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_sets::{Addon, Interned, Profile};
+use podless_sets::{Addon, Interned, Profile, notification::Subscription};
 
 use crate::policy::Policy;
 
@@ -16,6 +16,8 @@ pub struct Proposal {
     pub policy: Policy,
     /// The Git commit that a source read it from.
     pub commit: Option<String>,
+    /// It is no part of a rollout, so that changing it starts none, and an undo leaves it alone.
+    pub subscription: Subscription,
 }
 
 /// How much of a file is applied. The default is all of it, with nothing uninstalled.

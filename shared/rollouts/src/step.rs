@@ -13,6 +13,7 @@ use crate::{
     CHECK_INTERVAL,
     admin::{self, Set, Undoing},
     decide::{Decision, Facts, Then, decide},
+    notify,
     observe::{CALLS_AT_ONCE, Newest, Observer},
     stored::{Head, Phase, Progress, State},
 };
@@ -48,8 +49,10 @@ pub async fn run(step: &Step, alarms: &dyn Alarms, newest: &Newest) -> Result<Ne
     let mut observer = Observer { table, blobs: &blobs, alarms, page: Default::default() };
     let next = loop {
         observer.observe(&mut facts, &progress).await?;
-        let decision = decide(progress, &facts);
-        act(step, &mut facts, &decision).await?;
+        let decision = decide(progress.clone(), &facts);
+        prepare(step, &mut facts, &decision).await?;
+        notify::tell(step, &facts, &progress, &decision.progress).await.map_err(|error| Failure::from_error(&error))?;
+        commit(step, &decision).await?;
         (progress, facts.now, facts.receipts) = (decision.progress, step.now(), BTreeMap::new());
         match decision.then {
             Then::Again if step.time_left() > ROUND_TIME => {}
@@ -79,7 +82,7 @@ pub async fn run(step: &Step, alarms: &dyn Alarms, newest: &Newest) -> Result<Ne
 }
 
 /// All that comes before the memo is safe to repeat, and harmless if the next step decides otherwise.
-async fn act(step: &Step, facts: &mut Facts, decision: &Decision) -> Result<(), Error> {
+async fn prepare(step: &Step, facts: &mut Facts, decision: &Decision) -> Result<(), Error> {
     let ports = step.ports();
     send(step, &decision.withdrawals).await?;
     let mut changed = Vec::new();
@@ -96,7 +99,11 @@ async fn act(step: &Step, facts: &mut Facts, decision: &Decision) -> Result<(), 
     let probe =
         |name: &String| Message::Scan { reconciler: PACKAGES.into(), cluster: name.clone(), asked_at: facts.now };
     let messages: Vec<_> = decision.news.iter().map(notice).chain(decision.probes.iter().map(probe)).collect();
-    ports.waker.publish(&messages).await?;
+    Ok(ports.waker.publish(&messages).await?)
+}
+
+/// An assignment is sent only once the progress that allows it is saved.
+async fn commit(step: &Step, decision: &Decision) -> Result<(), Error> {
     if decision.assignments.is_empty() {
         return step.set_memo(&decision.progress);
     }

@@ -2,11 +2,13 @@
 //!
 //! An [`Addon`] is rendered for a cluster's [`Profile`], which gives the spec of a [`package::Package`]. A rollout sends
 //! each cluster an [`Assignment`] and gets a [`Receipt`]. `podless plan` asks for a [`forecast`] instead.
+//! Both sides tell people what happens with a [`notification`].
 
 mod addon;
 mod assignment;
 mod difference;
 pub mod forecast;
+pub mod notification;
 mod order;
 pub mod package;
 mod profile;
@@ -21,6 +23,6 @@ pub use assignment::{
 pub use difference::Manifests;
 pub use order::{Given, Lineup, Order, Removal, Stamp, Terms};
 pub use profile::{Interned, Profile, Selector};
-pub use reconcilers::{PACKAGES, ROLLOUTS};
+pub use reconcilers::{NOTIFY, PACKAGES, ROLLOUTS, SOURCES};
 pub use repair::Repair;
 pub use variables::{Piece, Variable, pieces};

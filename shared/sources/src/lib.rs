@@ -7,17 +7,18 @@ use std::{path::PathBuf, sync::Arc};
 
 use podless_core::{Failure, Next, Reconciler, Settings, Step, Watch, async_trait};
 use podless_outbound::{EcrLogins, Http};
-use podless_sets::ROLLOUTS;
+use podless_sets::{NOTIFY, ROLLOUTS, SOURCES};
 
 mod decide;
 mod git;
+mod notify;
 mod offer;
 mod source;
 mod step;
 mod sync;
 
 pub use offer::Offer;
-pub use source::{Invalid, Memo, Outcome, Retry, SOURCES, Source, key, short};
+pub use source::{Invalid, Memo, Outcome, Retry, Source, key, short};
 
 pub struct Sources {
     helm: PathBuf,
@@ -48,7 +49,11 @@ impl Reconciler for Sources {
     }
 
     fn directs(&self) -> &'static [&'static str] {
-        &[ROLLOUTS]
+        &[NOTIFY, ROLLOUTS]
+    }
+
+    fn peers(&self) -> &'static [&'static str] {
+        &[NOTIFY]
     }
 
     fn follows_fleet(&self) -> bool {

@@ -8,10 +8,9 @@ use podless_core::{
     store::{Blobs, Record, Request},
     util::guard::{Guard, Refusal},
 };
+use podless_sets::SOURCES;
 use serde::{Deserialize, Serialize};
 use url::Url;
-
-pub const SOURCES: &str = "sources";
 
 /// The key of a set's source.
 pub fn key(set: &str) -> Key {
@@ -75,6 +74,17 @@ pub struct Memo {
     /// The newest rollout when a commit was last held against the set.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) seen: u64,
+    /// What people have heard of `commit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) heard: Option<Heard>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Heard {
+    Refused,
+    /// A sync has read it with no error, so a later refusal is not the commit's fault.
+    Accepted,
 }
 
 /// Each has the number of the rollout that it is about.

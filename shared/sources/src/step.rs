@@ -10,6 +10,7 @@ use podless_rollouts::admin;
 use podless_sets::set_key;
 
 use crate::{
+    notify,
     source::{Memo, Outcome, Source, short},
     sync::{Error, Sync, Tools},
 };
@@ -38,6 +39,7 @@ pub async fn run(step: &Step, tools: &Tools<'_>) -> Result<Next, Failure> {
     let (state, detail, remedy) = match result {
         Ok(outcome) => {
             report(step, outcome, &commit);
+            notify::tell(step, &mut memo, Ok(outcome)).await?;
             return Ok(Next::At(due));
         }
         Err(Error::Table(error) | Error::Set(admin::Error::Core(error))) => return Err(error.into()),
@@ -49,11 +51,11 @@ pub async fn run(step: &Step, tools: &Tools<'_>) -> Result<Next, Failure> {
             describe(&error),
             "It tries again by itself. `podless source add` changes its URL, branch or secret.",
         ),
-        Err(error) => (
-            "refused",
-            format!("{commit}: {}", describe(&error)),
-            "Push a fix, or mend the cause. It tries again by itself.",
-        ),
+        Err(error) => {
+            let cause = describe(&error);
+            notify::tell(step, &mut memo, Err(&cause)).await?;
+            ("refused", format!("{commit}: {cause}"), "Push a fix, or mend the cause. It tries again by itself.")
+        }
     };
     step.report_as(Condition::Stalled, state, &detail);
     step.advise(remedy);

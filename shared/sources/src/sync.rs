@@ -65,7 +65,9 @@ impl Sync<'_> {
         };
         let remote = Remote::new(self.tools.http, url, token.as_deref())?;
         let head = remote.head(self.source.branch.as_deref(), self.request_timeout()).await?;
-        memo.commit = Some(head.commit.to_string());
+        if memo.commit.replace(head.commit.to_string()) != memo.commit {
+            memo.heard = None;
+        }
 
         let (objects, scratch) = (self.objects(&remote, &head, memo).await?, self.step.scratch_dir()?);
         let checkout = Checkout::new(objects, head.commit, &self.source.path, &scratch.path().canonicalize()?);
@@ -81,6 +83,7 @@ impl Sync<'_> {
         drop(checkout);
         let mut loaded = loaded.map_err(Error::Commit)?;
         loaded.proposal.commit.clone_from(&memo.commit);
+        loaded.proposal.subscription.repository = Some(self.source.git.clone());
         let offer = Offer {
             proposal: &loaded.proposal,
             committed_at,
@@ -156,6 +159,7 @@ impl Sync<'_> {
     ) -> Result<Outcome, Error> {
         let (ports, set) = (self.step.ports(), Set::read(self.step.ports(), self.set).await?);
         if let Some(outcome) = offer.held(ports, set.as_ref(), memo).await? {
+            loaded.proposal.subscription.store(ports, self.set).await?;
             return Ok(outcome);
         }
         loaded.mirror(client).await?;

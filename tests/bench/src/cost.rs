@@ -49,7 +49,7 @@ fn each_month(interval: Duration) -> f64 {
 
 pub async fn measure(report: &mut Report, rounds: usize) -> Result<()> {
     let plane = ControlPlane::start(&[Crds::Ours("packages")]).await?;
-    let (stack, metered) = scans::metered(&plane, &["EnableRollouts", "EnableSources"]).await?;
+    let (stack, metered) = scans::metered(&plane, &["EnableRollouts", "EnableSources", "EnableNotify"]).await?;
     let site = Site::new(&plane, CLUSTER, &[Chart::new("web", "1.0.0")]).await?;
     let functions = &mut try_join_all(["packages", "rollouts", "sources"].map(|name| metered.start(name))).await?;
     let installs = install(report, &metered, functions, &site).await?;

@@ -48,7 +48,7 @@ async fn embedded(report: &mut Report, title: &str, shape: Shape, rounds: usize,
         trial.quiet(&ports).await?;
         podless.kill().await?;
         if round == 0 && matches!(shape, Shape::Chain(_) | Shape::Independent(1_000)) {
-            scans::idle(report, &plane, &ports, shape.releases()).await?;
+            scans::idle(report, &plane, &ports, &shape.releases().to_string()).await?;
         }
         let bare = trial.with_bare_helm().await?;
         let tuned = if shape.releases() <= 100 { Some(trial.with_tuned_helm().await?) } else { None };

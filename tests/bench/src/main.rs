@@ -16,6 +16,7 @@ mod cost;
 mod events;
 mod fleet;
 mod growth;
+mod health;
 mod installs;
 mod profile;
 mod report;
@@ -51,6 +52,8 @@ enum Part {
     Console,
     /// The calls of a step, and the monthly bill
     Cost,
+    /// An idle scan of 20 and of 200 healthy add-ons
+    Health,
     /// A function's peak memory while it scans 10,000 Packages
     Memory,
     /// The peak memory of `sources`, `rollouts` and `sweep` with 10,000 clusters of 20 add-ons, once
@@ -93,6 +96,7 @@ async fn main() -> Result<()> {
                 Part::Fleet => fleet::measure(report, 5 * rounds).await?,
                 Part::Console => console::measure(report, 5 * rounds).await?,
                 Part::Cost => cost::measure(report, 5 * rounds).await?,
+                Part::Health => Box::pin(health::measure(report)).await?,
                 Part::Memory => scans::crowded(report, rounds).await?,
                 Part::Rollouts => Box::pin(rollouts::measure(report)).await?,
                 Part::Chain => installs::chain(report, rounds).await?,

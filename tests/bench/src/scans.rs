@@ -9,7 +9,7 @@ use podless_sets::package::{Package, PackageSpec};
 use podless_testbed::{
     ControlPlane, Crds, Stack,
     fleet::simulated::installed_package,
-    metered::{Metered, scan_of},
+    metered::{Invoked, Metered, scan_of},
 };
 use serde_json::json;
 
@@ -22,9 +22,16 @@ const CROWD: usize = 10_000;
 
 /// The stack has `packages`, and the reconcilers that these parameters switch on.
 pub async fn metered(plane: &ControlPlane, enabled: &[&str]) -> Result<(Stack, Metered)> {
-    let others =
-        ["EnableOperations", "EnableUpgrades", "EnableCharts", "EnableHive", "EnableRollouts", "EnableSources"]
-            .map(|name| (name, if enabled.contains(&name) { "true" } else { "false" }));
+    let others = [
+        "EnableOperations",
+        "EnableUpgrades",
+        "EnableCharts",
+        "EnableHive",
+        "EnableRollouts",
+        "EnableSources",
+        "EnableNotify",
+    ]
+    .map(|name| (name, if enabled.contains(&name) { "true" } else { "false" }));
     // The emulator's own functions stay out of it.
     let stack = Stack::deploy(&[&others[..], &[("SweepSchedule", "rate(1 day)")]].concat()).await?;
     let metered = Metered::new(&stack, plane).await?;
@@ -32,8 +39,8 @@ pub async fn metered(plane: &ControlPlane, enabled: &[&str]) -> Result<(Stack, M
     Ok((stack, metered))
 }
 
-/// Scans a cluster that `podless run` has settled, with a copy of its records.
-pub async fn idle(report: &mut Report, plane: &ControlPlane, settled: &Ports, packages: usize) -> Result<()> {
+/// Scans a cluster that `podless run` has settled, with a copy of its records. Returns the most calls of one scan.
+pub async fn idle(report: &mut Report, plane: &ControlPlane, settled: &Ports, what: &str) -> Result<f64> {
     let (_stack, metered) = metered(plane, &[]).await?;
     store(&metered.ports, settled.table.records("packages", CLUSTER).await?).await?;
     let (mut function, mut scans) = (metered.start("packages").await?, Vec::new());
@@ -42,19 +49,14 @@ pub async fn idle(report: &mut Report, plane: &ControlPlane, settled: &Ports, pa
     for _ in 0..5 {
         scans.push(metered.deliver(&mut function, &scan_of(CLUSTER)).await?);
     }
-    let title = format!("idle scan of {packages}");
-    let effects =
-        scans.iter().map(|scan| scan.events().len() + scan.steps() + scan.helm_runs + scan.kubernetes_writes());
-    report.hold(
-        &format!("{title}: pokes, steps, Helm runs and Kubernetes writes"),
-        "",
-        [effects.sum::<usize>() as f64],
-        0.0,
-    );
+    let title = format!("idle scan of {what}");
+    let writes = |scan: &Invoked| scan.kubernetes_writes() + scan.writes("");
+    let effects = scans.iter().map(|scan| scan.events().len() + scan.steps() + scan.helm_runs + writes(scan));
+    report.hold(&format!("{title}: pokes, steps, Helm runs and writes"), "", [effects.sum::<usize>() as f64], 0.0);
     report.add(&format!("{title}: Kubernetes calls"), "", scans.iter().map(|scan| scan.kubernetes.len() as f64));
     report.add(&format!("{title}: AWS calls"), "", scans.iter().map(|scan| scan.aws.len() as f64));
     report.add(&format!("{title}: time"), "ms", scans.iter().map(|scan| millis(scan.took)));
-    Ok(())
+    Ok(scans.iter().map(|scan| scan.kubernetes.len() + scan.aws.len()).max().unwrap_or_default() as f64)
 }
 
 /// The objects and records are made up, so every Package is behind and is poked: the most that a scan can hold.

@@ -12,6 +12,7 @@ use podless_testbed::{ControlPlane, Crds, Daemon, Run, Stack, StepLog, keep_runn
 
 mod charts;
 mod events;
+mod health;
 mod hive;
 mod operations;
 mod packages;
@@ -34,6 +35,7 @@ struct Cli {
 #[derive(Clone, Copy, ValueEnum)]
 enum Story {
     Rollouts,
+    Health,
     Packages,
     Events,
     Hive,
@@ -58,6 +60,7 @@ async fn main() -> ExitCode {
     let cli = Cli::parse();
     let played = match cli.reconciler {
         Story::Rollouts => Box::pin(rollouts::play(cli.keep)).await,
+        Story::Health => Box::pin(health::play(cli.keep)).await,
         Story::Packages => packages::play(cli.keep).await,
         Story::Events => events::play(cli.keep).await,
         Story::Hive => Box::pin(hive::play(cli.keep)).await,

@@ -55,7 +55,7 @@ pub async fn play(keep: bool) -> Result<()> {
 }
 
 /// Runs `podless LINE` on this terminal, and checks the exit code.
-async fn show(fleet: &Fleet<'_>, line: &str, code: i32) -> Result<()> {
+pub async fn show(fleet: &Fleet<'_>, line: &str, code: i32) -> Result<()> {
     say(&format!("podless {line}"));
     let mut command = tokio::process::Command::from(fleet.podless(line)?);
     let ended = command.stdout(std::io::stdout()).stderr(std::io::stdout()).status().await?;

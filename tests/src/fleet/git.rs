@@ -30,6 +30,8 @@ pub struct Behaviour {
     pub moved_to: String,
     /// The method of each request, and whether it had credentials.
     pub requests: Vec<(String, bool)>,
+    /// The path and the body of each request to GitHub's API, which it plays for the repository `/team/platform.git`.
+    pub statuses: Vec<(String, Bytes)>,
 }
 
 impl GitServer {
@@ -70,6 +72,7 @@ impl GitServer {
 async fn answer(request: Request<Bytes>, behaviour: Arc<Mutex<Behaviour>>, folder: PathBuf) -> Result<Response<Bytes>> {
     let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
     let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    let path = &*path.replace("/team/platform.git", "/.git");
     let early = {
         let (mut behaviour, sent) =
             (behaviour.lock().unwrap_or_else(PoisonError::into_inner), header(header::AUTHORIZATION));
@@ -77,6 +80,10 @@ async fn answer(request: Request<Bytes>, behaviour: Arc<Mutex<Behaviour>>, folde
         let expected = behaviour.login.as_ref().map(|login| format!("Basic {}", BASE64_STANDARD.encode(login)));
         let status = |status: StatusCode| Response::builder().status(status);
         match path.strip_prefix("/moved/.git") {
+            _ if path.starts_with("/api/v3/") => {
+                behaviour.statuses.push((path.into(), request.body().clone()));
+                Some(status(StatusCode::CREATED))
+            }
             _ if behaviour.is_down => Some(status(StatusCode::SERVICE_UNAVAILABLE)),
             _ if expected.is_some() && expected.as_deref() != sent => Some(status(StatusCode::UNAUTHORIZED)),
             rest => rest.map(|rest| {

@@ -23,11 +23,13 @@ mod browser;
 mod console;
 mod git;
 pub mod platform;
+mod receiver;
 pub mod simulated;
 
 pub use browser::Browser;
 pub use console::{Console, Reads};
 pub use git::GitServer;
+pub use receiver::Receiver;
 
 /// Shortens the waits of an engine that runs on a state folder.
 const QUICK: [(&str, &str); 3] = [("ROLLOUT_CHECK_INTERVAL", "1s"), ("SWEEP_INTERVAL", "2s"), ("RETRY_FIRST", "1s")];
@@ -153,6 +155,14 @@ impl<'a> Fleet<'a> {
         let path = self.folder.join(path);
         fs::create_dir_all(path.parent().context("no folder")?)?;
         Ok(fs::write(path, text.replace("NAMESPACE", &self.namespace))?)
+    }
+
+    /// Stores a secret for the reconciler `notify`, and returns the name that a file gives for it.
+    pub async fn put_secret(&self, name: &str, value: &str) -> Result<String> {
+        match self.stack {
+            Some(stack) => Ok(stack.ports().await.secrets.put(&format!("notify/{name}"), value).await?),
+            None => self.write(&format!("state/secrets/{name}"), value).map(|()| name.into()),
+        }
     }
 
     /// Puts the chart into `charts/NAME`, in place of what was there.

@@ -18,6 +18,7 @@ const LEAN: &[(&str, &str)] = &[
     ("EnableCharts", "false"),
     ("EnableHive", "false"),
     ("EnableSources", "false"),
+    ("EnableNotify", "false"),
 ];
 
 #[tokio::test]

@@ -2,11 +2,10 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::Args;
-use podless_core::settings::duration;
+use podless_core::{settings::duration, util::text::count};
 use podless_fleet::{
     Reconcilers,
     doctor::{self, Check, Verdict, failures},
-    words::count,
 };
 
 use crate::{

@@ -89,6 +89,8 @@ impl RunArgs {
                 OwnClusterError::Other(error) => error.into(),
             })?;
         }
+        // The last engine may have ended between a letter and its poke, and no scan would make up for that.
+        host.ports().wake_all(podless_sets::NOTIFY).await?;
         tracing::info!(cluster = self.cluster, reconcilers = ?enabled, "running");
         tokio::select! {
             failed = host.run_during(std::future::pending::<Infallible>()) => match failed? {},

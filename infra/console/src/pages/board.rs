@@ -1,11 +1,8 @@
 //! One set's table of clusters by add-ons.
 
 use askama::{Template, filters::HtmlSafe};
-use podless_core::{Key, ObjectRef};
-use podless_fleet::{
-    view::{Board, ClusterSummary, Mark, Row, Slot, fold},
-    words::count,
-};
+use podless_core::{Key, ObjectRef, util::text::count};
+use podless_fleet::view::{Board, ClusterSummary, Mark, Row, Slot, fold};
 use podless_rollouts::{admin::Status, stored::State};
 use podless_sets::{PACKAGES, package::namespace_for};
 

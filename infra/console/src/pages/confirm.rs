@@ -1,10 +1,8 @@
 //! What an action will touch, read afresh, and the form that carries it out.
 
 use askama::Template;
-use podless_fleet::{
-    objects::Selector,
-    words::{count, join},
-};
+use podless_core::util::text::count;
+use podless_fleet::{objects::Selector, words::join};
 use podless_rollouts::{
     admin::{Set, Status, UndoPreview, Undoing},
     changes::ChangeList,

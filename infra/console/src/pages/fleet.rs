@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
-use podless_core::util::text::shorten;
+use podless_core::util::text::{count, shorten};
 use podless_fleet::{
     view::{Board, Mark, Object, Row, ShownCondition},
-    words::{DETAIL_WIDTH, count},
+    words::DETAIL_WIDTH,
 };
 use podless_sets::PACKAGES;
 

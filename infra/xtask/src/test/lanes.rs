@@ -24,7 +24,7 @@ const WAITING_LANES: usize = 4;
 /// Tests that share a stack or a control plane belong in one group, since each process starts its own.
 const GROUPS: [&[&str]; 8] = [
     &["rollouts::changes"],
-    &["rollouts::soaks"],
+    &["rollouts::soaks", "rollouts::notify"],
     &[
         "rollouts::gates",
         "rollouts::holding",

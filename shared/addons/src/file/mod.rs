@@ -3,6 +3,7 @@
 use podless_core::util::yaml;
 use podless_helm::registry::Address;
 use podless_rollouts::policy::Policy;
+use podless_sets::notification::Receiver;
 
 use crate::{
     disk::{self, Home},
@@ -10,6 +11,7 @@ use crate::{
 };
 
 mod addon;
+mod notify;
 mod policy;
 mod schema;
 mod shape;
@@ -28,6 +30,7 @@ pub struct Set {
     pub drafts: Vec<Draft>,
     pub mirror: Option<String>,
     pub policy: Policy,
+    pub receivers: Vec<Receiver>,
     /// The line of `waves`, and that of each wave. `None` if it has none, or their selectors are in doubt.
     pub wave_lines: Option<(u64, Vec<u64>)>,
 }
@@ -58,6 +61,7 @@ pub fn read(home: Home<'_>, report: &mut Report) -> Option<Set> {
         drafts: addons.map(|(name, addon)| Draft::read(name, addon, &mut values, report)).collect(),
         mirror: top.get("mirror").and_then(|field| mirror(field, report)),
         policy: policy::read(&top, report),
+        receivers: notify::read(&top, report),
         wave_lines: waves.map(|waves| (waves.line, waves.items().iter().map(|wave| wave.line).collect())),
     })
 }

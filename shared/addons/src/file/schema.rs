@@ -1,12 +1,13 @@
 //! The fields of a set's file. Editors and the reader go by the same schema.
 
 use podless_rollouts::policy::MAX_FAILED;
-use podless_sets::package::PackageSpec;
+use podless_sets::{notification::Event, package::PackageSpec};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 pub const MAX_ADDONS: usize = 200;
 pub const MAX_WAVES: usize = 50;
+const MAX_RECEIVERS: usize = 10;
 
 /// Fields of a Package's spec that podless fills in, each with the field of the file that it comes from.
 pub const DERIVED: [(&str, &str); 4] =
@@ -30,6 +31,10 @@ pub fn schema() -> Value {
             "deadline": text("The time for one cluster, from its start. The default is `30m`."),
             "onFailure": {
                 "description": "What follows a failure. The default is `halt`.", "type": "string", "enum": ["halt", "rollback"],
+            },
+            "notify": {
+                "description": "Who is told of rollouts, health and drift.",
+                "type": "array", "maxItems": MAX_RECEIVERS, "items": receiver(),
             },
         }),
     );
@@ -76,6 +81,19 @@ fn wave() -> Value {
     });
     fields["maxFailed"]["maximum"] = json!(MAX_FAILED);
     object(&["name"], fields)
+}
+
+fn receiver() -> Value {
+    let fields = json!({
+        "slack": text("The name of a secret that holds the URL of an incoming webhook."),
+        "webhook": text("The name of a secret that holds a URL, and after it any signing key."),
+        "github": text("The name of a secret that holds a token which may set commit statuses."),
+        "on": {
+            "description": "The events to send. Slack's default is those that need a person, and `recovered`.",
+            "type": "array", "minItems": 1, "items": {"type": "string", "enum": Event::ALL},
+        },
+    });
+    object(&[], fields)
 }
 
 fn package_fields() -> Map<String, Value> {

@@ -124,6 +124,41 @@ waves:
 }
 
 #[tokio::test]
+async fn receivers_have_their_default_events_and_a_pasted_secret_is_not_quoted() {
+    let (desk, top) = (Desk::new(), "name: s\naddons: {}\nnotify:\n");
+    let proposal =
+        desk.proposal(format!("{top}  - {{slack: a, on: [halted, rolledBack]}}\n  - slack: b\n  - webhook: a\n")).await;
+    let events: Vec<_> = proposal.subscription.receivers.iter().map(|it| (it.to_string(), it.on.len())).collect();
+    assert_eq!(events, [("slack a".into(), 2), ("slack b".into(), 7), ("webhook a".into(), 9)]);
+
+    let mistakes = "  \
+  - slack: https://hooks.example.com/hunter2
+  - github: ghp_hunter2
+  - {slack: a, webhook: b}
+  - {on: [halted]}
+  - {slak: a}
+  - {slack: a, on: [failed]}
+  - {slack: a, on: []}
+  - {github: a, on: [degraded]}
+  - {webhook: a}
+  - {webhook: a, on: [halted]}
+";
+    let expected = [
+        "4: `slack` must be the name of a secret",
+        "5: `github` must be the name of a secret",
+        "6: each entry of notify needs exactly one of",
+        "7: each entry of notify needs exactly one of",
+        "8: unknown field `slak` in notify[4]; did you mean `slack`?",
+        "9: notify[5].on[0] must be started or approval or",
+        "10: notify[6].on must not be empty",
+        "11: `github` cannot be told of `degraded`",
+        "13: notify has webhook a twice",
+    ];
+    desk.refuses(&format!("{top}{mistakes}"), &expected).await;
+    assert!(!desk.load(format!("{top}{mistakes}")).await.err().unwrap().to_string().contains("hunter2"));
+}
+
+#[tokio::test]
 async fn a_mistake_on_many_clusters_is_one_line() {
     let mut desk = Desk::new();
     desk.fleet.clusters = (0..1000).map(|n| Profile { name: format!("c{n:03}"), ..Profile::default() }).collect();

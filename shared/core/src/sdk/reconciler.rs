@@ -81,7 +81,8 @@ pub trait Reconciler: Send + Sync + 'static {
 
     /// The reconcilers that it exchanges [letters](crate::store::Letter) with. Each of them must name it too.
     ///
-    /// Its function may then also keep rows under `data/NAME/`, and read those of its peers.
+    /// Its function may then also keep rows under `data/NAME/`, and read those of its peers. It may also read the records
+    /// of their keys outside any cluster.
     fn peers(&self) -> &'static [&'static str] {
         &[]
     }

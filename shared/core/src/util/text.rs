@@ -1,9 +1,10 @@
-//! Text from files, and error text that fits a status field or a log line.
+//! Text from files, and errors, numbers and lists in words that fit a status field or a log line.
 
 use std::borrow::Cow;
 
 /// The longest error that is stored or shown, in bytes.
 pub const ERROR_LIMIT: usize = 2048;
+const NAMES_SHOWN: usize = 5;
 
 /// Reads UTF-8, or UTF-16 if a byte-order mark says so. The mark is removed. `None` if the bytes are malformed.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
@@ -38,6 +39,17 @@ pub fn shorten(text: &str, limit: usize) -> String {
     let head = &text[..text.floor_char_boundary(half)];
     let tail = &text[text.ceil_char_boundary(text.len() - half)..];
     format!("{head}{GAP}{tail}")
+}
+
+/// Such as `1 object` or `2 objects`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few names, and how many more there are.
+pub fn some(names: &[impl AsRef<str>]) -> String {
+    let more = names.len().checked_sub(NAMES_SHOWN).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    names.iter().take(NAMES_SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ") + &more.unwrap_or_default()
 }
 
 #[cfg(test)]

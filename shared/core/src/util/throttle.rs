@@ -27,7 +27,12 @@ pub fn note(status: StatusCode, headers: &HeaderMap) {
 }
 
 fn asked(status: StatusCode, headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER).filter(|_| matches!(status.as_u16(), 429 | 503))?.to_str().ok()?;
+    retry_after(headers, now).filter(|_| matches!(status.as_u16(), 429 | 503))
+}
+
+/// The wait that the header asks for, up to an hour.
+pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let date = || DateTimeParser::new().parse_timestamp(text).ok().map(|time| delay::until(now, time));
     Some(text.parse().map(Duration::from_secs).ok().or_else(date)?.min(LIMIT))
 }

@@ -10,6 +10,7 @@ use podless_core::{
     Id, Message, Ports, Reconciler,
     settings::{SCAN_INTERVAL, Scans},
     store::{Access, Registration, Webhook, checkup::AccessReview, health::Health},
+    util::text::count,
     util::{delay, text::shorten},
 };
 
@@ -22,7 +23,7 @@ use crate::{
     error::Error,
     event::{Event, Observer},
     reconcilers::switch,
-    words::{count, relative},
+    words::relative,
 };
 
 const POLL: Duration = Duration::from_millis(500);

@@ -2,7 +2,11 @@
 
 use futures::future::OptionFuture;
 use podless_aws::inspect::{Inspector, Queue};
-use podless_core::{Reconciler, ports::PortError, util::text::describe};
+use podless_core::{
+    Reconciler,
+    ports::PortError,
+    util::text::{count, describe},
+};
 
 use super::check::{Check, Subject};
 use crate::{
@@ -10,7 +14,6 @@ use crate::{
     error::Error,
     event::{Event, Observer},
     stack::DeployedStack,
-    words::count,
 };
 
 /// `sam deploy` only compares templates, and does not notice what was changed by hand.

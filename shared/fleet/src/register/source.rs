@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use podless_core::{Condition, Ports, settings::duration, store::Record};
-use podless_sets::ROLLOUTS;
-use podless_sources::{Invalid, SOURCES, Source, key};
+use podless_sets::{ROLLOUTS, SOURCES};
+use podless_sources::{Invalid, Source, key};
 
 use super::{owner::Resource, properties::Properties};
 use crate::sources::{DEFAULT_EVERY, DEFAULT_PATH, follow, unfollow};

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use podless_core::util::text::some;
 use podless_rollouts::{
     admin::{ClusterStatus, Status},
     changes::ChangeList,
     stored::{Action, ClusterState, State, Verb},
 };
-
-use crate::words::some;
 
 pub fn action(action: &Action) -> String {
     format!("{} by {}", verb(&action.verb), action.by)

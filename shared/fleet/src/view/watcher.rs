@@ -13,8 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use podless_core::{Reconciler, store::health::Health, util::delay};
 use podless_rollouts::stored::ClusterState;
-use podless_sets::ROLLOUTS;
-use podless_sources::SOURCES;
+use podless_sets::{ROLLOUTS, SOURCES};
 
 use super::{
     cluster::ClusterSummary,

@@ -67,8 +67,8 @@ impl Http {
             if let Some(authorization) = &call.authorization {
                 request = request.header(header::AUTHORIZATION, authorization.0.clone());
             }
-            if let Some(media_types) = &call.accept {
-                request = request.header(header::ACCEPT, media_types);
+            for (name, value) in &call.headers {
+                request = request.header(*name, value);
             }
             if let Some((media_type, body)) = &call.body {
                 request = request.header(header::CONTENT_TYPE, *media_type).body(body.clone());

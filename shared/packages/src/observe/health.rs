@@ -8,7 +8,7 @@ use podless_helm::{
     object::Object,
     records::{Mark, Revision},
 };
-use podless_release::health::{Examined, Examiner, Grade, Reading, Trouble, has_health, updated_and_ready};
+use podless_release::health::{Examined, Examiner, Grade, Reading, Trouble, Vigil, has_health, updated_and_ready};
 use podless_sets::package::Package;
 
 use super::{
@@ -70,28 +70,22 @@ impl Observer<'_> {
         Ok(Some(Unhealthy { workloads, waited, timeout, has_failed, rollback }))
     }
 
-    /// For a revision that has been healthy. An object that has failed stays so until it is healthy again, since a
-    /// container in a crash loop seems to be starting now and then.
+    /// For a revision that has been healthy.
     pub(super) async fn failing(&mut self, newest: &Revision, now: Timestamp) -> Result<Impaired, Error> {
         let objects = self.judged_objects(newest).await?;
         let mut examined = self.examine(&objects, Reading::Watching).await?;
         fail_absent(&mut examined);
         self.cache.compare |= examined.iter().any(|it| it.live.is_none() && !it.object.expires());
-        let first_seen = self.memo.waiting.filter(|(revision, _)| *revision == newest.number()).map_or(now, |it| it.1);
-        let (timeout, mask, mut impaired) = (timeout_of(self.package), self.mask(), Impaired::default());
-        let before = std::mem::take(&mut self.watched().failing);
-        for it in examined {
-            let Some((trouble, collection)) = it.trouble.as_ref().zip(it.object.collection()) else { continue };
-            let name = name_of(&collection, &it.object.reference);
-            if before.contains(&name) || trouble.has_failed(timeout, first_seen, now) {
-                self.watched().failing.insert(name);
-                impaired.failing.extend(it.obstacle(&mask));
-            } else {
-                impaired.is_settling |= trouble.needs_clock();
-            }
-        }
-        self.memo.waiting = impaired.is_settling.then_some((newest.number(), first_seen));
-        Ok(impaired)
+        let name = |it: &Examined| Some(name_of(&it.object.collection()?, &it.object.reference));
+        let troubles: Vec<_> = examined.iter().filter_map(|it| name(it).zip(it.trouble.as_ref())).collect();
+        let settling_since = self.memo.waiting.filter(|(revision, _)| *revision == newest.number()).map(|it| it.1);
+        let before = Vigil { failing: std::mem::take(&mut self.watched().failing), settling_since };
+        let (vigil, mask) = (before.after(&troubles, timeout_of(self.package), now), self.mask());
+        let failing = examined.iter().filter(|it| name(it).is_some_and(|name| vigil.failing.contains(&name)));
+        let failing = failing.filter_map(|it| it.obstacle(&mask)).collect();
+        self.memo.waiting = vigil.settling_since.map(|since| (newest.number(), since));
+        self.watched().failing = vigil.failing;
+        Ok(Impaired { failing, is_settling: self.memo.waiting.is_some(), ..Impaired::default() })
     }
 
     /// The objects that have health. It notes them for the scans.

@@ -135,8 +135,7 @@ impl<'a> Examiner<'a> {
             let selection = Selection { labels: Some(&labels), ..place };
             self.cluster.list_collection(&Collection::of::<Pod>(), selection, own).await?
         };
-        let counts = pods.iter().flat_map(pod::restarts).map(|(id, _, count)| (id, count));
-        self.restarts.extend(counts.filter(|(_, count)| *count > 0));
+        self.restarts.extend(pod::restarts_of(&pods));
 
         let is_placed = |pod: &Value| pod["spec"]["nodeName"].is_string();
         if self.lost_nodes.is_none() && pods.iter().any(|pod| !pod::is_ready(pod) && is_placed(pod)) {

@@ -19,11 +19,14 @@ mod seen;
 #[cfg(test)]
 mod tests;
 mod trouble;
+mod weight;
 mod workload;
 
 pub use examiner::{Examined, Examiner, Reading};
+pub use pod::restarts_of;
 pub use seen::{Restarts, Seen};
 pub use trouble::{Grade, Trouble};
+pub use weight::{Occasion, Vigil, Weight};
 pub use workload::updated_and_ready;
 
 /// Whether objects of this kind are judged at all.

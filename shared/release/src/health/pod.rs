@@ -10,7 +10,7 @@ use podless_helm::{
 };
 use serde_json::{Value, json};
 
-use super::seen::{Seen, since};
+use super::seen::{Restarts, Seen, since};
 
 /// The kubelet's reasons for a container that crashes, whose image cannot be pulled, or that cannot be created.
 const FAILING: [&str; 8] = [
@@ -65,11 +65,16 @@ pub fn belongs_to(pod: &Value, workload: &Value) -> bool {
     })
 }
 
-/// How often each of its containers has restarted.
-pub fn restarts(pod: &Value) -> impl Iterator<Item = (Fingerprint, &Value, i64)> {
-    containers(pod).map(|container| {
-        let id = Fingerprint::of(&json!([pod["metadata"]["uid"], container["name"]]));
-        (id, container, container["restartCount"].as_i64().unwrap_or_default())
+/// What a soak notes of these pods at its beginning.
+pub fn restarts_of(pods: &[Value]) -> Restarts {
+    pods.iter().flat_map(restarts).map(|(id, _, count)| (id, count)).collect()
+}
+
+/// The pod's containers that have restarted, and how often each has.
+fn restarts(pod: &Value) -> impl Iterator<Item = (Fingerprint, &Value, i64)> {
+    containers(pod).filter_map(|container| {
+        let count = container["restartCount"].as_i64().filter(|count| *count > 0)?;
+        Some((Fingerprint::of(&json!([pod["metadata"]["uid"], container["name"]])), container, count))
     })
 }
 

@@ -156,7 +156,7 @@ fn two_restarts_fail_a_soak_though_the_pod_is_ready() {
         ("DaemonSet", "", "ready, restarted2, restarted5", "failing"),
     ] {
         let (before, pods) = (pods(before), pods(now));
-        let before: Restarts = before.iter().flat_map(pod::restarts).map(|(id, _, count)| (id, count)).collect();
+        let before: Restarts = restarts_of(&before);
         let live = workload(kind, pods.len(), &pods);
         let found = verdict(&Seen { pods: Some(&pods), restarts_before: Some(&before), ..Seen::only(&live) });
         assert!(found.starts_with(expected), "{kind} {now}: {found}");

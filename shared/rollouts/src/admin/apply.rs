@@ -16,7 +16,7 @@ pub enum Applied {
     Started(u64),
     /// The rollout that is under way gives the same.
     Running(u64),
-    /// The newest rollout is complete, and gave the same. Nothing was written.
+    /// The newest rollout is complete, and gave the same.
     Unchanged(u64),
     /// The hot fix would change no cluster, so the newest rollout was not interrupted.
     Needless(u64),
@@ -37,9 +37,11 @@ pub async fn apply(
     if let Some(newest) = draft.newest.as_ref().filter(|_| !draft.is_behind())
         && let Some(applied) = draft.adds_nothing_to(newest, &list).await?
     {
+        proposal.subscription.store(ports, &set.name).await?;
         return Ok(applied);
     }
     draft.check_removals(&list).await?;
+    proposal.subscription.store(ports, &set.name).await?;
     draft.start(&list, by).await.map(Applied::Started)
 }
 

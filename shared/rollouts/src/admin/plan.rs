@@ -9,6 +9,7 @@ use podless_core::{Id, Ports, store::Blobs, util::digest_of};
 use podless_sets::{
     Profile, ROLLOUTS,
     forecast::{Forecast, Intent, PlanId, Proposed, Question},
+    notification::Subscription,
 };
 use serde::Serialize;
 
@@ -38,6 +39,9 @@ pub struct Plan {
     pub waves: Vec<PlannedWave>,
     /// By add-on, and the larger group first.
     pub addons: Vec<Group>,
+    /// How the file changes who is notified, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notify: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -113,6 +117,7 @@ pub async fn plan(
         change_list: effect.list.clone(),
         waves: proposal.policy.waves.iter().map(wave).collect(),
         addons: group(by_cluster),
+        notify: proposal.subscription.changes_from(&Subscription::read(ports, &proposal.name).await?),
     })
 }
 

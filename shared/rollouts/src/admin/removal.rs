@@ -6,7 +6,7 @@ use podless_core::{
     Error, Message, Ports,
     store::{Blobs, Record, Stored},
 };
-use podless_sets::{Addon, Content, cluster_key, folder, set_key, stored_address};
+use podless_sets::{Addon, Content, cluster_key, folder, notification::Subscription, set_key, stored_address};
 
 use super::Set;
 use crate::stored::{KEPT, Member, Progress, Rollout};
@@ -63,6 +63,7 @@ impl Set {
             ports.waker.publish(&[Message::Poke { key: theirs }]).await?;
             table.delete::<Member>(&member.address()).await?;
         }
+        Subscription::default().store(ports, &self.name).await?;
         table.delete::<Record>(&key.address()).await?;
         blobs.sweep(u64::MAX, |_| false).await
     }

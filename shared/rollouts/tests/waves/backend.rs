@@ -15,6 +15,9 @@ use podless_core::{
 };
 use serde_json::Value;
 
+/// The secret of the only receiver that a set may have here.
+pub const RECEIVER: &str = "hook";
+
 #[derive(Default)]
 pub struct State {
     pub now: Timestamp,
@@ -83,7 +86,7 @@ impl State {
         let Some(row) = row else { return self.rows.remove(address).is_some() };
         self.bytes += row.body.len();
         self.rows.insert(address.clone(), row.clone());
-        let letter: Value = if address.partition.starts_with("letter/rollouts/") {
+        let letter: Value = if address.partition.starts_with("letter/rollouts/packages/") {
             serde_json::from_str(&row.body).unwrap()
         } else {
             Value::Null
@@ -161,7 +164,9 @@ impl Waker for Backend {
 #[async_trait]
 impl Secrets for Backend {
     async fn get(&self, reference: &str) -> Result<Vec<u8>, SecretError> {
-        panic!("rollouts asked for the secret {reference}")
+        // No notification leaves, so each stays in its outbox, where a test can count it.
+        assert_eq!(reference, RECEIVER);
+        Err(SecretError::Missing(reference.into()))
     }
 
     async fn put(&self, name: &str, _: &str) -> Result<String, PortError> {

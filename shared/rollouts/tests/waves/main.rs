@@ -13,7 +13,9 @@ use podless_rollouts::{
 };
 
 mod backend;
+mod churn;
 mod model;
+mod notifications;
 mod played;
 mod table;
 mod world;

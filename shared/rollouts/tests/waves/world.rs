@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use podless_core::{
     Message, Ports, Settings,
     engine::{Engine, sweep},
@@ -16,6 +17,7 @@ use podless_core::{
     },
     util::delay,
 };
+use podless_notify::Notify;
 use podless_rollouts::{
     Proposal, Rollouts, Scope,
     admin::{self, Applied, Seen, Set, Status},
@@ -23,22 +25,27 @@ use podless_rollouts::{
     stored::Verb,
 };
 use podless_sets::{
-    Addon, Assignment, Evidence, Order, PACKAGES, ROLLOUTS, Receipt, Task, Verdict, cluster_key, folder, set_key,
+    Addon, Assignment, Evidence, NOTIFY, Order, PACKAGES, ROLLOUTS, Receipt, Task, Verdict, cluster_key, folder,
+    notification::{self, Receiver, Service},
+    set_key,
 };
 use serde_json::json;
 
 use crate::{
-    backend::{Backend, State},
+    backend::{Backend, RECEIVER, State},
     played::Played,
 };
 
 pub const SET: &str = "platform";
 const STEP_TIMEOUT: Duration = Duration::from_secs(20);
 
+pub type Assess = Box<dyn FnMut(&str, &Assignment, Timestamp) -> Verdict>;
+
 pub struct World {
     backend: Backend,
     pub ports: Ports,
     engine: Engine,
+    notifier: Engine,
     pub runtime: tokio::runtime::Runtime,
     pub clusters: BTreeMap<String, Played>,
     down: BTreeSet<String>,
@@ -48,6 +55,10 @@ pub struct World {
     pub others: usize,
     /// It goes with the next answer.
     pub evidence: Evidence,
+    /// Where `apply` has the set's notifications sent.
+    pub service: Option<Service>,
+    /// It says how a cluster is, once the cluster has done its work.
+    pub assess: Option<Assess>,
 }
 
 impl World {
@@ -64,6 +75,7 @@ impl World {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         Self {
             backend,
+            notifier: Engine::new(Arc::new(Notify::default()), ports.clone(), Settings::default()),
             ports,
             engine,
             runtime,
@@ -72,6 +84,8 @@ impl World {
             pace: None,
             others: 0,
             evidence: Evidence::default(),
+            service: None,
+            assess: None,
         }
     }
 
@@ -127,7 +141,9 @@ impl World {
         let addon = |name| json!({"name": name, "clusters": {}, "layers": [layer], "sources": [source]});
         let names = (0..self.others).map(|number| format!("other-{number}")).chain(["web".into()]);
         let addons = names.map(|name| serde_json::from_value(addon(name)).unwrap()).collect();
-        let proposal = Proposal { name: SET.into(), addons, policy: policy.clone(), ..Proposal::default() };
+        let mut proposal = Proposal { name: SET.into(), addons, policy: policy.clone(), ..Proposal::default() };
+        let receiver = |service: Service| Receiver { service, secret: RECEIVER.into(), on: service.default_events() };
+        proposal.subscription.receivers.extend(self.service.map(receiver));
         self.run(async {
             let (set, fleet) = (Set::read(&self.ports, SET).await?, admin::fleet(&self.ports).await?);
             admin::apply(&self.ports, set, &proposal, &fleet.clusters, &Scope::default(), "tester").await
@@ -156,8 +172,9 @@ impl World {
     pub fn pass(&mut self, time: Duration) {
         let end = delay::after(self.ports.now(), time);
         loop {
-            let sweep_at = |set: &&str| self.state().rows.get(&set_key(set).address())?.sweep_at;
-            let (now, lost) = (self.ports.now(), podless_model::SETS.iter().filter_map(sweep_at).min());
+            let keys = podless_model::SETS.iter().map(|set| set_key(set)).chain([notification::key(SET)]);
+            let (now, lost) =
+                (self.ports.now(), keys.filter_map(|key| self.state().rows.get(&key.address())?.sweep_at).min());
             let next = {
                 let messages = &mut self.state().messages;
                 let first = (0..messages.len()).min_by_key(|index| messages[*index].0);
@@ -173,9 +190,11 @@ impl World {
                 }
                 Some(Message::Scan { cluster, .. }) => self.set_down(&cluster, self.down.contains(&cluster)),
                 Some(message) => {
-                    self.run(self.engine.handle(&message, at.max(now) + STEP_TIMEOUT)).transpose().unwrap();
+                    let is_notifier = matches!(&message, Message::Poke { key } | Message::Timer { key, .. } if key.reconciler == NOTIFY);
+                    let engine = if is_notifier { &self.notifier } else { &self.engine };
+                    self.run(engine.handle(&message, at.max(now) + STEP_TIMEOUT)).transpose().unwrap();
                 }
-                None => drop(self.run(sweep(&self.ports, &Settings::default(), &[ROLLOUTS]))),
+                None => drop(self.run(sweep(&self.ports, &Settings::default(), &[ROLLOUTS, NOTIFY]))),
             }
         }
         self.state().now = end;
@@ -199,7 +218,14 @@ impl World {
             self.send_receipt(set, name, Verdict::Updating);
         } else if task.due.take_if(|due| *due <= now).is_some() {
             // Packages go on with what they were given, even if the assignment has been withdrawn.
-            let verdict = self.clusters.get_mut(name).unwrap().work(set, order);
+            let played = self.clusters.get_mut(name).unwrap();
+            let worked = played.work(set, order);
+            let verdict = self.assess.as_mut().map_or(worked, |assess| assess(name, &assignment, now));
+            if verdict == Verdict::Updating && self.assess.is_some() {
+                let again = now + Duration::from_secs(10);
+                played.tasks.get_mut(set).unwrap().due = Some(again);
+                return self.state().messages.push((again, Message::Poke { key: cluster_key(set, name) }));
+            }
             if assignment.task != Task::Keep {
                 self.send_receipt(set, name, verdict);
             }
@@ -236,6 +262,12 @@ impl World {
         let body = Receipt { answers, verdict, detail: String::new(), held: played.held(set), evidence };
         self.aside(self.ports.table.put(&Letter { from: cluster_key(set, name), to: set_key(set), body }));
         self.aside(self.ports.waker.publish(&[Message::Poke { key: set_key(set) }]));
+    }
+
+    /// How many notifications the notifier has tried to send, as its report says.
+    pub fn notifications(&self) -> usize {
+        let report = self.aside(self.ports.table.record(&notification::key(SET))).unwrap().last.unwrap().report;
+        if report.state == "listening" { 0 } else { report.detail.split(' ').next().unwrap().parse().unwrap() }
     }
 
     pub fn table(&self) -> &Table {

@@ -91,7 +91,7 @@ async fn with_a_stack() -> Result<()> {
     let folder = scratch("generated")?;
     program("podless-quotas")?.arg("generate").arg(&folder).read().await?;
     let (template, crds) = (folder.join("template.yaml"), [Crds::Ours("operations")]);
-    let off = ["EnablePackages", "EnableUpgrades", "EnableCharts", "EnableRollouts", "EnableSources"]
+    let off = ["EnablePackages", "EnableUpgrades", "EnableCharts", "EnableRollouts", "EnableSources", "EnableNotify"]
         .map(|name| (name, "false"));
     let parameters = [Stack::QUICK, &off].concat();
     let (stack, plane) = tokio::try_join!(Stack::deploy_from(&template, &parameters), ControlPlane::start(&crds))?;

@@ -15,6 +15,7 @@ mod import;
 mod latecomers;
 mod manifests;
 mod manual;
+mod notify;
 mod plan;
 mod secrecy;
 mod soaks;
@@ -58,8 +59,10 @@ async fn dev_and_prod(stack: Option<&Stack>) -> Result<Fleet<'_>> {
 /// The emulator enforces each function's role, and `packages` reaches each cluster with only its own.
 #[tokio::test]
 async fn rollouts_are_planned_approved_and_rolled_back_on_the_stack() -> Result<()> {
-    let (_turn, stack) =
-        (turn().await, Stack::deploy(&[Stack::QUICK, &[("RolloutCheckInterval", "1s")]].concat()).await?);
+    let (_turn, stack) = (
+        turn().await,
+        Stack::deploy(&[Stack::QUICK, &[("RolloutCheckInterval", "1s"), ("NotifyDelay", "1s")]].concat()).await?,
+    );
     let clear = async |fleet: Fleet<'_>| {
         fleet.expect("rollout forget platform", 0).await?;
         fleet.podless("cluster apply -f - --prune")?.feed("clusters: []").await?;
@@ -70,6 +73,7 @@ async fn rollouts_are_planned_approved_and_rolled_back_on_the_stack() -> Result<
     clear(Box::pin(first_use::two_dependent_add_ons(Some(&stack))).await?).await?;
     clear(Box::pin(waves::variables_soak_and_approval(Some(&stack))).await?).await?;
     clear(Box::pin(plan::objects_secrets_and_an_immutable_field(Some(&stack))).await?).await?;
+    clear(Box::pin(notify::a_commit_gets_its_statuses(Some(&stack))).await?).await?;
     let fleet = Box::pin(waves::a_bad_version_is_rolled_back(Some(&stack))).await?;
     manual::the_pipelines_policy_is_enough(&stack, &fleet).await
 }

@@ -5,7 +5,7 @@ use podless_testbed::{Chart, Daemon, Result, Run, eventually, fleet::Fleet};
 
 use super::{kubectl, turn, web};
 
-const DEPLOYMENT: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: '{{ .Release.Name }}'}, spec: {\
+pub const DEPLOYMENT: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: '{{ .Release.Name }}'}, spec: {\
     selector: {matchLabels: {app: '{{ .Release.Name }}'}}, template: {metadata: {labels: {app: '{{ .Release.Name }}'}}, \
     spec: {containers: [{name: app, image: '{{ .Values.image | default \"fine\" }}'}]}}}}";
 const LONG: &str = "[{name: canary, clusters: {env: dev}, soak: 1h}, {name: prod}]";

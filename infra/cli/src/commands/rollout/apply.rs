@@ -6,10 +6,16 @@ use podless_rollouts::{
     admin::{self, Applied, Set},
     stored::State,
 };
-use podless_sets::ROLLOUTS;
+use podless_sets::{
+    NOTIFY, ROLLOUTS,
+    notification::{Service, Subscription},
+};
 
 use super::{engine, file::FileArgs, follow::Follower, only::OnlyArgs, recheck, source, start::StartArgs};
-use crate::{args::BackendArgs, output::OutputArgs};
+use crate::{
+    args::BackendArgs,
+    output::{self, OutputArgs},
+};
 
 #[derive(Args)]
 pub struct ApplyArgs {
@@ -34,6 +40,12 @@ impl ApplyArgs {
         let (sets, fleet) = futures::try_join!(Set::all(ports), admin::fleet(ports))?;
         let (loaded, mut client) = self.file.load(&fleet, &self.start.helm).await?;
         source::refuse_if_synced(&opened, &loaded.proposal.name).await?;
+        let (subscription, stored) =
+            (&loaded.proposal.subscription, Subscription::read(ports, &loaded.proposal.name).await?);
+        backend.require(subscription.receivers.first().map(|_| NOTIFY))?;
+        if subscription.receivers.iter().any(|receiver| receiver.service == Service::GitHub) {
+            output::note("warning: `github` sets no status, since this file is not applied by a Git source");
+        }
         engine::check(backend, &self.start).await?;
         loaded.mirror(&mut client).await?;
 
@@ -44,6 +56,9 @@ impl ApplyArgs {
         let scope = Scope { prune: self.start.prune, only: self.only.names() };
         let apply = async |set| admin::apply(ports, set, &loaded.proposal, &fleet.clusters, &scope, &by).await;
         let (mut applied, mut troubles) = (apply(set).await?, Vec::new());
+        if let changes @ [_, ..] = &subscription.changes_from(&stored)[..] {
+            follower.say(&format!("From now on: {}", changes.join("; ")));
+        }
         if matches!(applied, Applied::Unchanged(_)) && !self.start.no_wait {
             // It may come to light that a cluster is ahead of the table.
             troubles = recheck::troubles(&opened, name, &self.start).await?;

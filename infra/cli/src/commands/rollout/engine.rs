@@ -3,10 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use podless_aws::eks::AwsEks;
-use podless_core::{Message, Ports, Reconciler, Settings, store::health::Health};
+use podless_core::{
+    Message, Ports, Reconciler, Settings,
+    store::{Record, health::Health},
+};
 use podless_fleet::{Backend, rollouts::POLL};
 use podless_local::{HOST_SETTINGS, Host, Options, StateError};
-use podless_sets::{PACKAGES, ROLLOUTS};
+use podless_sets::{NOTIFY, PACKAGES, ROLLOUTS};
 
 use super::start::StartArgs;
 use crate::args::Opened;
@@ -14,10 +17,12 @@ use crate::args::Opened;
 const WORKERS: usize = 8;
 /// A probe gives up after five seconds.
 const PROBE_TIME: Duration = Duration::from_secs(7);
+/// How long the engine goes on for notifications after its work is done.
+const NOTIFY_TIME: Duration = Duration::from_secs(10);
 
 /// The reconcilers that carry out a rollout. The command runs no others, since nobody asked for their work.
 fn needed(backend: &Backend, start: &StartArgs) -> Vec<Arc<dyn Reconciler>> {
-    backend.reconcilers.runnable(start.helm.find(), &[PACKAGES.into(), ROLLOUTS.into()])
+    backend.reconcilers.runnable(start.helm.find(), &[PACKAGES, ROLLOUTS, NOTIFY].map(String::from))
 }
 
 /// Refuses, before anything is stored, to start what this machine could not carry out.
@@ -44,11 +49,57 @@ pub async fn start(opened: &Opened, start: &StartArgs) -> anyhow::Result<Option<
     start_with(opened, needed(&opened.backend, start)).await
 }
 
-pub async fn start_with(opened: &Opened, running: Vec<Arc<dyn Reconciler>>) -> anyhow::Result<Option<Host>> {
+async fn start_with(opened: &Opened, running: Vec<Arc<dyn Reconciler>>) -> anyhow::Result<Option<Host>> {
     let (Some(state), true) = (&opened.state, opened.backend.is_idle()?) else { return Ok(None) };
     match Host::for_command(state, running, options(&opened.backend).await?) {
         Err(StateError::Locked(_)) => Ok(None),
         host => Ok(Some(host?.with_eks(Arc::new(AwsEks::default())))),
+    }
+}
+
+/// Runs the engine during `work`, and then until the notifications of that work are sent or have failed.
+pub async fn run<T>(host: &Host, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let work = async {
+        let done = work.await?;
+        tokio::time::timeout(NOTIFY_TIME, notified(host.ports())).await.unwrap_or(Ok(()))?;
+        Ok(done)
+    };
+    host.run_during(work).await?
+}
+
+/// A letter's poke would end with this process, so each notifier gets a request, which is stored.
+async fn notified(ports: &Ports) -> anyhow::Result<()> {
+    ports.wake_all(NOTIFY).await?;
+    let is_busy = |record: &Record| {
+        let has_more = podless_notify::Memo::of(record).is_ok_and(|memo| memo.sends_at.is_some());
+        !record.paused && (record.has_open_request() || record.lease_until.is_some() || has_more)
+    };
+    while ports.table.records(NOTIFY, "").await?.iter().any(is_busy) {
+        tokio::time::sleep(POLL / 4).await;
+    }
+    Ok(())
+}
+
+/// Looks until there is an answer, and runs these reconcilers whenever no other engine does.
+pub async fn until<T>(
+    opened: &Opened,
+    running: Vec<Arc<dyn Reconciler>>,
+    look: impl AsyncFn() -> anyhow::Result<Option<T>>,
+) -> anyhow::Result<T> {
+    let mut answer = std::pin::pin!(async {
+        loop {
+            tokio::time::sleep(POLL).await;
+            if let Some(answer) = look().await? {
+                return Ok(answer);
+            }
+        }
+    });
+    loop {
+        if let Some(host) = start_with(opened, running.clone()).await? {
+            return run(&host, answer).await;
+        } else if let Ok(answer) = tokio::time::timeout(POLL, &mut answer).await {
+            return answer;
+        }
     }
 }
 

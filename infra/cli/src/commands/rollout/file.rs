@@ -5,8 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::anyhow;
 use clap::Args;
 use podless_addons::{Client, Loaded, Options};
-use podless_core::settings::duration;
-use podless_fleet::words::count;
+use podless_core::{settings::duration, util::text::count};
 use podless_rollouts::Fleet;
 
 use crate::{

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use podless_fleet::{rollouts::POLL, view::rollout::remarks, words::some};
+use podless_core::{Condition, util::text::some};
+use podless_fleet::{rollouts::POLL, view::rollout::remarks};
 use podless_rollouts::{
     admin::{Set, Status, next_command},
     stored::{ClusterState, State, Verb},
 };
-use podless_sets::set_key;
+use podless_sets::{notification, set_key};
 
 use super::{engine, live::Live, start::StartArgs, text};
 use crate::{
     args::Opened,
     commands::objects::why,
-    output::{self, OutputArgs},
+    output::{self, Cell, OutputArgs},
 };
 
 /// A status reads a row for each cluster, which DynamoDB bills for, so a large fleet is looked at less often.
@@ -119,7 +120,7 @@ impl<'a> Follower<'a> {
                     engine::retry_outages(host.ports()).await?;
                     self.until(live, |set| Ok(is_over(set))).await
                 };
-                return host.run_during(work).await?;
+                return engine::run(&host, Box::pin(work)).await;
             }
             let (set, status) = self.until(live, |set| Ok(is_over(set) || self.opened.backend.is_idle()?)).await?;
             if is_over(&set) {
@@ -175,6 +176,13 @@ impl<'a> Follower<'a> {
     async fn advice(&self, set: &Set, status: &Status) -> anyhow::Result<Vec<String>> {
         let (mut lines, flags) = (remarks(status, &self.opened.flags), &self.opened.flags);
         lines.extend(text::waiting(status));
+        let notifier = self.opened.backend.ports.table.record(&notification::key(self.name)).await?;
+        let undelivered =
+            notifier.filter(|record| record.condition == Condition::Stalled).and_then(|record| record.last);
+        lines.extend(
+            undelivered
+                .map(|last| Cell::from(format!("Notifications: {}", last.error.unwrap_or(last.report.detail))).0),
+        );
         if status.state == State::Halted {
             lines.extend(why::causes(&self.opened.backend, &set_key(self.name)).await?);
         }

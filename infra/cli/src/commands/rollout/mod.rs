@@ -1,4 +1,4 @@
-//! The commands about add-ons: `apply`, `plan`, `rollout`, `source`, `import` and `schema`.
+//! The commands about add-ons: `apply`, `plan`, `rollout`, `source`, `notify`, `import` and `schema`.
 
 mod apply;
 mod engine;
@@ -6,6 +6,7 @@ mod file;
 mod follow;
 mod import;
 mod live;
+mod notify;
 mod only;
 mod plan;
 mod recheck;
@@ -17,6 +18,7 @@ mod text;
 
 pub use apply::ApplyArgs;
 pub use import::ImportCommand;
+pub use notify::NotifyCommand;
 pub use plan::{HasChanges, PlanArgs};
 pub use schema::SchemaCommand;
 pub use source::SourceCommand;

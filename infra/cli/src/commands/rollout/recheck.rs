@@ -36,7 +36,7 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
                 step(host.ports(), &[podless_sets::set_key(set)], false).await?;
                 anyhow::Ok((sets, read(ports, &looked_at).await?))
             };
-            host.run_during(look).await??
+            engine::run(&host, Box::pin(look)).await?
         }
     };
     let (sets, mut packages) =

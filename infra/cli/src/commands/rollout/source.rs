@@ -8,14 +8,13 @@ use jiff::Timestamp;
 use podless_core::{Condition, Id, Ports, settings::duration, store::Record, util::text::shorten};
 use podless_fleet::{
     Reconcilers,
-    rollouts::POLL,
     sources::{self, DEFAULT_EVERY, DEFAULT_PATH},
     view::SourceStatus,
     words::{DETAIL_WIDTH, relative},
 };
 use podless_rollouts::admin::Set;
-use podless_sets::ROLLOUTS;
-use podless_sources::{Outcome, Retry, SOURCES, Source, key};
+use podless_sets::{NOTIFY, ROLLOUTS, SOURCES};
+use podless_sources::{Outcome, Retry, Source, key};
 use serde_json::json;
 
 use super::{engine, follow::Follower, only::OnlyArgs, start::StartArgs};
@@ -205,25 +204,13 @@ impl SourceArgs {
     /// The record once a step has seen that request. It runs the engine whenever nothing else does.
     async fn answer(&self, opened: &Opened, request: u64, start: &StartArgs) -> anyhow::Result<Record> {
         let backend = &opened.backend;
-        let look = async || {
-            tokio::time::sleep(POLL).await;
-            anyhow::Ok(Some(self.record(&backend.ports).await?).filter(|record| record.answered >= request))
-        };
-        loop {
-            let running = backend.reconcilers.runnable(start.helm.find(), &[SOURCES.into()]);
-            if let Some(host) = engine::start_with(opened, running).await? {
-                let work = async {
-                    loop {
-                        if let Some(record) = look().await? {
-                            return Ok(record);
-                        }
-                    }
-                };
-                return host.run_during(work).await?;
-            } else if let Some(record) = look().await? {
-                return Ok(record);
-            }
-        }
+        let look = async || Ok(Some(self.record(&backend.ports).await?).filter(|record| record.answered >= request));
+        engine::until(
+            opened,
+            backend.reconcilers.runnable(start.helm.find(), &[SOURCES, NOTIFY].map(String::from)),
+            look,
+        )
+        .await
     }
 
     /// It also works on a stack whose function is switched off.

@@ -1,11 +1,11 @@
 //! A Package's `Ready` may be old, so before the set answers, it looks at the add-ons that the rollout covers.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use podless_core::{Next, util::delay};
-use podless_release::health::{Grade, Reading, Restarts, Trouble};
+use podless_core::Next;
+use podless_release::health::{Grade, Occasion, Reading, Restarts, Trouble, Weight};
 use podless_sets::{
     Evidence, Soak, Task, Verdict,
     package::{Package, Reason},
@@ -34,36 +34,6 @@ pub struct Baseline {
     restarts: Option<Restarts>,
 }
 
-/// What the answer is for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Occasion {
-    Update,
-    MidSoak,
-    /// The end of a soak, or the look at an earlier wave before a later one begins.
-    Proof,
-}
-
-/// What the symptoms of one add-on amount to. `first_seen` is when this assignment first met any.
-fn weigh(
-    occasion: Occasion,
-    symptoms: &[Symptom],
-    timeout: Duration,
-    first_seen: Timestamp,
-    now: Timestamp,
-) -> Verdict {
-    let is_time_up = delay::until(first_seen, now) >= timeout;
-    match occasion {
-        _ if symptoms.is_empty() => Verdict::Done,
-        // An add-on often crashes for a while after something that it needs has been replaced.
-        Occasion::Update if !is_time_up => Verdict::Updating,
-        _ if symptoms.iter().any(|it| it.trouble.has_failed(timeout, first_seen, now)) => Verdict::Failed,
-        Occasion::MidSoak => Verdict::Done,
-        // A large cluster may never be still, and pods that keep becoming ready are no fault.
-        _ if is_time_up && symptoms.iter().all(|it| it.has_ready_pods) => Verdict::Done,
-        _ => Verdict::Updating,
-    }
-}
-
 impl Run<'_> {
     /// For a set whose Packages all say that they are ready, or have been.
     pub(super) async fn check_health(&mut self) -> Result<Finding, Error> {
@@ -84,7 +54,12 @@ impl Run<'_> {
                 Finding::new(Verdict::Unknown, format!("{name} {why}"))
             } else {
                 let obstacles: Vec<_> = sample.symptoms.iter().map(|it| it.obstacle.clone()).collect();
-                let verdict = weigh(self.occasion(), &sample.symptoms, timeout_of(package), first_seen, now);
+                let symptoms: Vec<_> = sample.symptoms.iter().map(|it| (&it.trouble, it.has_ready_pods)).collect();
+                let verdict = match self.occasion().weigh(&symptoms, timeout_of(package), first_seen, now) {
+                    Weight::Passes => Verdict::Done,
+                    Weight::Waits => Verdict::Updating,
+                    Weight::Fails => Verdict::Failed,
+                };
                 unhealthy.extend((verdict != Verdict::Done).then(|| name.clone()));
                 let detail = format!("{name} is not healthy: {}", list(&obstacles));
                 Finding { obstacles, ..Finding::new(verdict, detail) }
@@ -202,31 +177,5 @@ fn urgency(verdict: Verdict) -> u8 {
         Verdict::Updating => 1,
         Verdict::Unknown => 2,
         Verdict::Failed => 3,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Occasion::*, *};
-
-    #[test]
-    fn each_symptom_has_one_verdict_on_each_occasion() {
-        use Verdict::{Done, Failed, Updating};
-        let at = |minute: i64| Timestamp::from_second(60 * minute).unwrap();
-        let settling = |began, progressed| Grade::Settling { began: Some(at(began)), progressed: Some(at(progressed)) };
-        // It is minute 100, and the timeout is five minutes.
-        for (grade, has_ready_pods, first_seen, expected) in [
-            (Grade::Failing, true, 100, [Updating, Failed, Failed]),
-            (Grade::Failing, true, 95, [Failed, Failed, Failed]),
-            (settling(99, 0), true, 100, [Updating, Done, Updating]),
-            (settling(95, 0), true, 100, [Updating, Failed, Failed]),
-            (settling(50, 99), true, 95, [Done, Done, Done]),
-            (settling(99, 0), false, 95, [Updating, Done, Updating]),
-            (Grade::Settling { began: None, progressed: None }, true, 95, [Failed, Failed, Failed]),
-        ] {
-            let symptom = [Symptom { has_ready_pods, ..Symptom::of_release(&<_>::default(), Trouble::new(grade, "")) }];
-            let verdict = |occasion| weigh(occasion, &symptom, Duration::from_mins(5), at(first_seen), at(100));
-            assert_eq!([Update, MidSoak, Proof].map(verdict), expected, "{grade:?}, first seen at {first_seen}");
-        }
     }
 }

@@ -13,6 +13,7 @@ use podless_core::{
 };
 use podless_sets::{
     Assignment, Evidence, Given, Held, Lineup, PACKAGES, Receipt, Task, Verdict,
+    notification::Troubles,
     package::{Package, PackageSpec, SET_LABEL, namespace_for},
     set_key,
 };
@@ -33,6 +34,7 @@ mod judge;
 mod prepare;
 mod remove;
 mod stamp;
+mod troubles;
 mod write;
 
 pub(super) use accept::check_owner;
@@ -87,6 +89,9 @@ pub struct Memo {
     adopted: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     left_over: Vec<String>,
+    /// What the set's notifier has been told.
+    #[serde(default, skip_serializing_if = "troubles::Told::is_empty")]
+    told: troubles::Told,
     /// The last answer: the assignment's id, the verdict and the detail.
     said: Option<(String, Verdict, String)>,
 }
@@ -128,6 +133,7 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
         for letter in table.letters::<Vec<Obstacle>>(PACKAGES, &step.key).await? {
             table.discard(&letter).await?;
         }
+        Troubles::default().send(step).await?;
         return Ok(Next::Gone);
     };
     let mut run = Run {
@@ -160,6 +166,10 @@ pub async fn run(step: &Step) -> Result<Next, Failure> {
         }
     };
     run.answer(finding).await?;
+    // After an error, the Packages may not have been read.
+    if result.is_ok() {
+        run.tell_troubles().await?;
+    }
     result
 }
 

@@ -3,12 +3,12 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::ensure;
 use clap::Args;
 use jiff::Timestamp;
-use podless_core::util::text::shorten;
+use podless_core::util::text::{count, shorten};
 use podless_fleet::{
     Backend, Reconcilers,
     objects::ObjectName,
     view::{ClusterSummary, Listing, Matrix, Object, ShownCondition},
-    words::{DETAIL_WIDTH, count, span},
+    words::{DETAIL_WIDTH, span},
 };
 use serde::Serialize;
 

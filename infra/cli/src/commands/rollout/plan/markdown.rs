@@ -1,6 +1,7 @@
 //! A plan for a pull request's comment.
 
-use podless_fleet::{view::rollout::change_lines, words::count};
+use podless_core::util::text::count;
+use podless_fleet::view::rollout::change_lines;
 use podless_rollouts::admin::Plan;
 
 use super::text::{WAVE_COLUMNS, body, closing, hazards, heading, shown, wave_row};
@@ -93,7 +94,7 @@ mod tests {
             };
             let (addons, change_list) =
                 ((0..groups).map(group).collect(), podless_rollouts::changes::ChangeList::default());
-            let text = render(&Plan { name: "platform".into(), waves: Vec::new(), addons, change_list });
+            let text = render(&Plan { name: "platform".into(), addons, change_list, ..Plan::default() });
             assert!(
                 text.len() <= LIMIT && text.contains("were cut") && text.contains("! it is immutable"),
                 "{}",

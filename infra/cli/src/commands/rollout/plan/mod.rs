@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use podless_core::{Message, Ports, engine::Engine, settings::duration};
-use podless_fleet::{Backend, Reconcilers, words::count};
+use podless_core::{Message, Ports, engine::Engine, settings::duration, util::text::count};
+use podless_fleet::{Backend, Reconcilers};
 use podless_local::{Lane, Queue};
 use podless_rollouts::{
     Scope,
@@ -92,8 +92,8 @@ impl PlanArgs {
         })?;
         let troubled = text::clusters_where(&plan, podless_sets::forecast::Forecast::has_errors);
         ensure!(troubled == 0, "the plan has errors, or is unknown, for {}", count(troubled, "cluster"));
-        if self.exit_code && plan.addons.iter().any(|group| group.forecast.has_changes() || group.forecast.needs_repair)
-        {
+        let has_work = plan.addons.iter().any(|group| group.forecast.has_changes() || group.forecast.needs_repair);
+        if self.exit_code && (has_work || !plan.notify.is_empty()) {
             return Err(HasChanges.into());
         }
         Ok(())

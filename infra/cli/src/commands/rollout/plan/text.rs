@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podless_fleet::{
-    view::rollout::{change_lines, left_over},
-    words::{count, some},
-};
+use podless_core::util::text::{count, shorten, some};
+use podless_fleet::view::rollout::{change_lines, left_over};
 use podless_rollouts::admin::{Group, Plan, PlannedWave};
 use podless_sets::forecast::{ErrorKind, Forecast, Intent, ObjectChange, Operation};
 
@@ -137,7 +135,7 @@ fn object(change: &ObjectChange, lines: &mut Vec<String>) {
     lines.extend(change.error.as_ref().map(|error| format!("! {who} would refuse it: {error}")));
     let indented = |line: &str| {
         let (sign, rest) = line.split_at_checked(1).unwrap_or_default();
-        format!("{sign}   {}", podless_core::util::text::shorten(rest, LINE_WIDTH))
+        format!("{sign}   {}", shorten(rest, LINE_WIDTH))
     };
     lines.extend(change.diff.lines().take(limit).map(indented));
     let more = change.diff.lines().count().saturating_sub(limit);
@@ -175,7 +173,9 @@ pub fn closing(plan: &Plan) -> Vec<String> {
         let clusters = count(drifted, "cluster");
         lines.push(format!("Objects have drifted on {clusters}. `podless wake --repair` puts them back."));
     }
+    lines.extend((!plan.notify.is_empty()).then(|| format!("Notifications: {}.", plan.notify.join("; "))));
     lines.push(match (changing, unknown) {
+        (0, 0) if !plan.notify.is_empty() => "No changes on any cluster.".into(),
         (0, 0) if drifted > 0 => "The file changes nothing.".into(),
         (0, 0) => "No changes.".into(),
         (0, _) => "No changes are known.".into(),
