@@ -102,7 +102,7 @@ impl Command {
     #[tokio::main]
     pub async fn execute(self, known: &Reconcilers, parser: fn() -> clap::Command) -> anyhow::Result<()> {
         match self {
-            Self::Apply(command) => command.execute(known).await,
+            Self::Apply(command) => Box::pin(command.execute(known)).await,
             Self::Rollout(command) => Box::pin(command.execute(known)).await,
             Self::Plan(command) => command.execute(known).await,
             Self::Source(command) => Box::pin(command.execute(known)).await,

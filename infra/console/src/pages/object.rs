@@ -37,10 +37,8 @@ pub async fn show(scene: &Scene<'_>, key: &Key) -> anyhow::Result<Content> {
     if record.is_none() && history.is_none() {
         return Err(action::absent(key).into());
     }
-    let (object, cluster) = (
-        record.clone().map(|it| Object::new(it, &scene.backend.reconcilers, now)),
-        scene.watcher.overview.cluster(&key.cluster),
-    );
+    let cluster = scene.watcher.overview.cluster(&key.cluster);
+    let object = record.clone().map(|it| Object::new(it, &scene.backend.reconcilers, now).on(cluster));
     let (entries, above) = (history.map(|history| history.entries).unwrap_or_default(), link::owner(key));
     let owner = match &*key.cluster {
         "" if above == link::cluster("") => "Outside any cluster",

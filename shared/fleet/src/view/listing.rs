@@ -1,5 +1,7 @@
 //! One reading of the fleet and of the selected objects.
 
+use podless_core::store::Record;
+
 use super::{
     matrix::{Matrix, Objects},
     object::Object,
@@ -26,7 +28,10 @@ impl Listing {
         let ((), mut records) =
             futures::try_join!(overview.update_clusters(backend, selector.cluster, true), selector.records(backend))?;
         records.retain(|record| reconcilers.is_empty() || reconcilers.contains(&record.key.reconciler));
-        let show = |record| Object::new(record, &backend.reconcilers, backend.ports.now());
+        let show = |record: Record| {
+            let cluster = overview.cluster(&record.key.cluster);
+            Object::new(record, &backend.reconcilers, backend.ports.now()).on(cluster)
+        };
         let objects: Vec<_> = records.into_iter().map(show).collect();
         let unreadable = overview.damaged.len() + objects.iter().filter(|object| object.state == UNREADABLE).count();
         Ok(Self { overview, objects, unreadable })

@@ -41,6 +41,7 @@ impl Mark {
             ShownCondition::Working => Self::Working,
             ShownCondition::Stalled => Self::Stalled,
             ShownCondition::Paused => Self::Paused,
+            ShownCondition::Unknown => Self::Unknown,
             ShownCondition::Removed => Self::Pending,
         }
     }

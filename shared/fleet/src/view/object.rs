@@ -1,13 +1,17 @@
 //! A record as people and programs are shown it.
 
 use jiff::Timestamp;
-use podless_core::{Condition, Key, Obstacle, Summary, store::Record};
+use podless_core::{
+    Condition, Key, Obstacle, Summary,
+    store::{Record, health::Health},
+};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::cluster::ClusterSummary;
 use crate::{reconcilers::Reconcilers, words::relative};
 
-/// The engine's conditions, and a pause, which outranks them.
+/// The engine's conditions, and the two that outrank them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ShownCondition {
@@ -15,11 +19,13 @@ pub enum ShownCondition {
     Working,
     Stalled,
     Paused,
+    /// It was ready, but no step can look at its cluster now.
+    Unknown,
     Removed,
 }
 
 impl ShownCondition {
-    pub const ALL: [Self; 5] = [Self::Ready, Self::Working, Self::Stalled, Self::Paused, Self::Removed];
+    pub const ALL: [Self; 6] = [Self::Ready, Self::Working, Self::Stalled, Self::Paused, Self::Unknown, Self::Removed];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -27,8 +33,16 @@ impl ShownCondition {
             Self::Working => "working",
             Self::Stalled => "stalled",
             Self::Paused => "paused",
+            Self::Unknown => "unknown",
             Self::Removed => "removed",
         }
+    }
+
+    /// The condition of one of a reconciler's objects on this cluster. What podless cannot see is not shown as ready.
+    pub(super) fn on(self, cluster: Option<&ClusterSummary>, reconciler: &str) -> Self {
+        let is_cut_off = |scan: &Health| scan.reconciler == reconciler && (scan.outage.is_some() || scan.denied);
+        let is_blind = cluster.is_some_and(|cluster| cluster.paused || cluster.scans.iter().any(is_cut_off));
+        if self == Self::Ready && is_blind { Self::Unknown } else { self }
     }
 }
 
@@ -88,6 +102,11 @@ impl Object {
             fields,
             summary: text,
         }
+    }
+
+    /// The object as it is shown, given how its cluster stands.
+    pub fn on(self, cluster: Option<&ClusterSummary>) -> Self {
+        Self { condition: self.condition.on(cluster, &self.key.reconciler), ..self }
     }
 
     /// `KIND/NAME`

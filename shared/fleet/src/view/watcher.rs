@@ -139,9 +139,9 @@ impl Watcher {
         let mut hasher = DefaultHasher::new();
         if let Some(cluster) = self.overview.cluster(name) {
             (cluster.paused, &cluster.reconcilers).hash(&mut hasher);
-            for Health { stalled, outage, last_event, .. } in &cluster.scans {
+            for Health { stalled, outage, denied, last_event, .. } in &cluster.scans {
                 // Every few minutes only, or busy clusters would use up the reads of each update.
-                (stalled, outage.is_some(), last_event.map(|at| at.as_second() / 600)).hash(&mut hasher);
+                (stalled, outage.is_some(), denied, last_event.map(|at| at.as_second() / 600)).hash(&mut hasher);
             }
         }
         for holding in self.overview.sets.all.iter().filter_map(|known| known.inventory.clusters.get(name)) {
@@ -156,7 +156,11 @@ impl Watcher {
             let (at, mut objects) = (backend.ports.now(), Vec::new());
             for reconciler in self.reconcilers(name, &backend.reconcilers) {
                 let records = records_of(&backend.ports, reconciler, name).await?;
-                objects.extend(records.into_iter().map(|record| Object::new(record, &backend.reconcilers, at)));
+                objects.extend(
+                    records
+                        .into_iter()
+                        .map(|record| Object::new(record, &backend.reconcilers, at).on(self.overview.cluster(name))),
+                );
             }
             Ok::<_, Error>((name.clone(), Seen { objects, at, signs: self.signs(name) }))
         };
@@ -200,7 +204,9 @@ impl Watcher {
 
 impl Seen {
     fn is_settled(&self) -> bool {
-        let rests = |it: &Object| matches!(it.condition, ShownCondition::Ready | ShownCondition::Paused);
+        let rests = |it: &Object| {
+            matches!(it.condition, ShownCondition::Ready | ShownCondition::Paused | ShownCondition::Unknown)
+        };
         self.objects.iter().all(|object| !object.running && rests(object))
     }
 

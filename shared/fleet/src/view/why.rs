@@ -56,11 +56,12 @@ pub struct Node {
 /// An object's tree, with what holds up its cluster or the engine.
 pub async fn explain(backend: &Backend, asked: Record) -> Result<Explanation, Error> {
     let (now, key) = (backend.ports.now(), asked.key.clone());
-    let root = tree(backend, asked).await?;
+    let mut root = tree(backend, asked).await?;
     let mut clusters = if key.cluster.is_empty() { Vec::new() } else { summaries(backend, Some(&key.cluster)).await? };
     for cluster in &mut clusters {
         cluster.narrow_to(&key.reconciler);
     }
+    root.condition = root.condition.map(|condition| condition.on(clusters.first(), &key.reconciler));
     let cluster_problems = clusters.iter().flat_map(|cluster| cluster.problems(now)).collect();
     let problems = backend.engine_problem(&overdue(&clusters, backend))?.into_iter().collect();
     Ok(Explanation { cluster: key.cluster, problems, cluster_problems, root })

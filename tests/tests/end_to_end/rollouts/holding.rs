@@ -2,6 +2,7 @@
 
 use anyhow::{Context, ensure};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use podless_core::store::health::{Health, Outage};
 use podless_sets::package::Package;
 use podless_testbed::{Chart, Result, Run, eventually, fleet::Fleet};
 use serde_json::{Value, json};
@@ -140,4 +141,25 @@ async fn a_foreign_release_needs_adopt_and_a_forgotten_set_keeps_running() -> Re
     fleet.packages("dev").await?.delete("web", &DeleteParams::default()).await?;
     let gone = || async { fleet.revisions("dev", "web").await?.is_empty().then_some(()).context("it is there") };
     eventually("the release to go with its Package", gone).await
+}
+
+#[tokio::test]
+async fn an_addon_on_a_cluster_that_cannot_be_seen_is_not_shown_as_ready() -> Result<()> {
+    let (_turn, fleet) = (turn().await, dev_and_prod(None).await?);
+    fleet.apply(&file("{}", ""), "", 0).await?;
+    let conditions = async || {
+        let status: serde_json::Value = serde_json::from_str(&fleet.expect("status package -o json", 0).await?)?;
+        let objects = status["objects"].as_array().cloned().unwrap_or_default();
+        anyhow::Ok(objects.iter().map(|object| object["condition"].clone()).collect::<Vec<_>>())
+    };
+    fleet.expect("pause --cluster dev", 0).await?;
+    assert_eq!(conditions().await?, ["unknown", "ready"]);
+
+    fleet.expect("resume --cluster dev", 0).await?;
+    let ports = podless_local::StateDir::open(&fleet.folder.join("state"))?.ports(None);
+    let outage = Some(Outage { since: ports.now(), tries: 1, refused: false });
+    ports.table.put(&Health { outage, ..Health::new("prod", "packages", ports.now()) }).await?;
+    assert_eq!(conditions().await?, ["ready", "unknown"]);
+    assert!(fleet.expect("why package/web --cluster prod -o json", 0).await?.contains(r#""condition": "unknown""#));
+    Ok(())
 }

@@ -14,7 +14,7 @@ pub fn cell(condition: ShownCondition) -> Cell {
     let tone = match condition {
         ShownCondition::Ready => Tone::Good,
         ShownCondition::Stalled => Tone::Bad,
-        ShownCondition::Working | ShownCondition::Paused => Tone::Busy,
+        ShownCondition::Working | ShownCondition::Paused | ShownCondition::Unknown => Tone::Busy,
         ShownCondition::Removed => return condition.word().into(),
     };
     Cell::toned(condition.word(), tone)
