@@ -31,6 +31,7 @@ async fn each_turn_of_a_rollout_is_told_and_a_receiver_that_is_down_catches_up()
         Run `podless rollout approve platform --wave prod --rollout 1`.";
     assert_eq!(texts(&chat.bodies()?, "/text"), [approval]);
     fleet.expect("rollout approve platform --wave prod --rollout 1", 0).await?;
+    fleet.expect("apply -f addons.yaml", 0).await?;
     assert_eq!(texts(&audit.bodies()?, "/type"), ["started", "approval", "complete"]);
     assert!(audit.inbox().taken.iter().all(|request| request.headers().contains_key("webhook-signature")));
 
