@@ -20,7 +20,8 @@ pub async fn drop_unneeded(ports: &Ports, set: &str, newest: &str, progress: &Pr
     let (mut kept, mut addons, mut contents) = (BTreeSet::new(), held_addons(&members), BTreeSet::new());
     for member in members.values() {
         let past = member.past();
-        addons.extend(past.good.iter().chain(&past.before).flat_map(|good| good.lineup.addons.values().cloned()));
+        let lineups = past.good.iter().chain(&past.before).flat_map(|good| [&good.lineup, good.proven()]);
+        addons.extend(lineups.flat_map(|lineup| lineup.addons.values().cloned()));
         contents.extend(member.terms.file.clone());
         contents.extend(past.unanswered.iter().map(|order| order.content.clone()));
     }

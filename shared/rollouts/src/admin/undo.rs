@@ -208,14 +208,18 @@ impl<'a> Draft<'a> {
         Lineup::new(&held.cluster, held.all().filter(|given| !member.held.left_over.iter().any(|it| it == given.name)))
     }
 
-    /// An add-on that was left over then is given again only if it has been changed or uninstalled since.
-    fn as_it_was(&self, Good { lineup, left_over, .. }: &Good, prune: bool) -> Lineup {
-        let now = self.members.get(&lineup.cluster.name).map(crate::stored::Member::lineup).unwrap_or_default();
-        let was_left = |name: &str| left_over.iter().any(|it| it == name);
-        Lineup::new(
-            &lineup.cluster,
-            lineup.all().filter(|it| !was_left(it.name) || !prune && now.get(it.name) != Some(*it)),
-        )
+    /// An add-on that was left over then is given again only if it has been changed or uninstalled since, or if an
+    /// earlier try has failed to put it back.
+    fn as_it_was(&self, good: &Good, prune: bool) -> Lineup {
+        let (lineup, member) = (&good.lineup, self.members.get(&good.lineup.cluster.name));
+        let now = member.map(crate::stored::Member::lineup).unwrap_or_default();
+        let was_left = |name: &str| good.left_over.iter().any(|it| it == name);
+        let is_unapplied = |name: &str| member.is_some_and(|it| it.held.not_applied.iter().any(|it| it == name));
+        let is_owed = |it: &podless_sets::Given<'_>| {
+            let then = lineup.get(it.name);
+            now.get(it.name) != then || then == Some(*it) && is_unapplied(it.name)
+        };
+        Lineup::new(&lineup.cluster, good.proven().all().filter(|it| !was_left(it.name) || !prune && is_owed(it)))
     }
 
     async fn has_run(&mut self, lineup: &Lineup) -> Result<bool, Error> {

@@ -225,6 +225,7 @@ impl Decider<'_> {
     fn fail(&mut self, flight: &Flight, detail: &str) {
         self.land(&flight.cluster);
         self.mark(&flight.cluster, ClusterState::Failed, detail);
+        self.member(&flight.cluster).note_failed();
         if !flight.is_late {
             self.out.progress.failed.push(flight.cluster.clone());
             self.halt_if_too_many_failed();

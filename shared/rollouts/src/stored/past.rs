@@ -20,6 +20,9 @@ pub struct Past {
     /// A hot fix has come after an unfinished rollout, so it has more than `good`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_interrupted: bool,
+    /// The add-ons whose last update has failed. A cluster stops saying so once they are left over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<String>,
     /// The start of the digest of each set of specs that it has been done with, oldest first.
     pub ran: Vec<String>,
     /// The updates that were sent since its last answer.
@@ -35,6 +38,16 @@ pub struct Good {
     pub lineup: Lineup,
     /// Those of the lineup that were left over.
     pub left_over: Vec<String>,
+    /// Read it through [`Good::proven`]. It is absent unless it differs from the lineup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proven: Option<Lineup>,
+}
+
+impl Good {
+    /// The lineup, but an add-on that was left over after it had failed is as it last ran, or absent if it never did.
+    pub fn proven(&self) -> &Lineup {
+        self.proven.as_ref().unwrap_or(&self.lineup)
+    }
 }
 
 pub(super) fn short(specs: &str) -> String {

@@ -29,6 +29,7 @@ impl Member {
             good: is_done.then(|| self.as_good()),
             before: None,
             is_interrupted: false,
+            failed: Vec::new(),
             ran: Vec::from_iter(is_done.then(|| short(&self.held.specs))),
             unanswered: Vec::from_iter(was_sent.then(|| self.order())),
             unknown_until: self.rollout,
@@ -43,7 +44,7 @@ impl Member {
     }
 
     fn as_good(&self) -> Good {
-        Good { rollout: self.rollout, lineup: self.lineup(), left_over: self.held.left_over.clone() }
+        Good { rollout: self.rollout, lineup: self.lineup(), left_over: self.held.left_over.clone(), proven: None }
     }
 
     /// Notes that its order is about to be sent. An undo of this rollout would take back all that came after `settled`.
@@ -69,14 +70,24 @@ impl Member {
         self.held.left_over.retain(|name| !names.contains(name));
         let past = self.past_mut();
         for good in past.good.iter_mut().chain(&mut past.before) {
-            good.lineup = without(&good.lineup);
+            (good.lineup, good.proven) = (without(&good.lineup), good.proven.as_ref().map(without));
         }
+    }
+
+    /// Notes which add-ons have failed, now that the cluster's update has ended.
+    pub fn note_failed(&mut self) {
+        let (left_over, not_applied) = (self.held.left_over.clone(), self.held.not_applied.clone());
+        let failed = &mut self.past_mut().failed;
+        failed.retain(|name| left_over.contains(name));
+        failed.extend(not_applied);
     }
 
     /// Notes that what it has is in good order. After a hot fix, that is known only of the hot fix's add-ons.
     pub fn note_done(&mut self) {
+        self.note_failed();
         let (now, specs, only) = (self.as_good(), short(&self.held.specs), self.terms.only.clone());
-        let (held, past) = (self.held.addons.clone(), self.past_mut());
+        let (held, not_installed, past) = (self.held.addons.clone(), self.held.not_installed.clone(), self.past_mut());
+        let earlier = past.good.as_ref().or(past.before.as_ref()).map(Good::proven).cloned().unwrap_or_default();
         past.good = match only {
             None => Some(now),
             Some(only) => past.before.as_ref().map(|before| {
@@ -86,6 +97,14 @@ impl Member {
                 Good { lineup: before.lineup.with(&now.lineup, |name| only.contains(name)), left_over, ..now }
             }),
         };
+        if let Some(Good { lineup, left_over, proven, .. }) = &mut past.good {
+            let has_failed =
+                |name: &&String| not_installed.contains(name) || past.failed.contains(name) && earlier.has(name);
+            let failed: Vec<_> = left_over.iter().filter(has_failed).map(String::as_str).collect();
+            let ran =
+                lineup.all().filter_map(|it| if failed.contains(&it.name) { earlier.get(it.name) } else { Some(it) });
+            *proven = Some(Lineup::new(&lineup.cluster, ran)).filter(|proven| proven != lineup);
+        }
         past.is_interrupted = past.good.as_ref().is_some_and(|good| good.lineup.addons != held);
         past.ran.retain(|earlier| *earlier != specs);
         past.ran.push(specs);

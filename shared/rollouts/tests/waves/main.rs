@@ -14,6 +14,7 @@ use podless_rollouts::{
 
 mod backend;
 mod churn;
+mod left_over;
 mod model;
 mod notifications;
 mod played;

@@ -25,7 +25,7 @@ const RETURN: Duration = Duration::from_mins(10);
 /// All the rests of a story together are shorter.
 const SOAK: Duration = Duration::from_hours(3);
 
-struct Virtual {
+pub struct Virtual {
     world: World,
     /// The head of the first set's repository, if that set has a source.
     commit: Option<Commit>,
@@ -73,7 +73,7 @@ fn takes_from_another_set(set: &str, file: &File, fleet: &Fleet) -> bool {
 }
 
 impl Virtual {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut world = World::new();
         world.pace = Some(Duration::from_secs(4));
         for name in CLUSTERS {
