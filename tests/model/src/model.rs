@@ -24,6 +24,8 @@ pub struct Model {
     /// A file has been applied with `--prune`. Nothing else may uninstall the release [`LEGACY`].
     may_lose_legacy: bool,
     pub is_at_rest: bool,
+    /// The last command came while podless was at work, and was refused or was an undo that halted.
+    was_thwarted: bool,
 }
 
 /// What has gone wrong with the set that a command is for.
@@ -49,6 +51,7 @@ impl Model {
             guarded: BTreeSet::new(),
             may_lose_legacy: false,
             is_at_rest: true,
+            was_thwarted: false,
         }
     }
 
@@ -58,6 +61,7 @@ impl Model {
 
     pub fn check(&mut self, step: &Step, reply: &Reply, system: &mut impl System) -> Result<(), Fault> {
         let (was, rollouts) = (self.trouble(&step.command), self.rollouts());
+        let is_early = !self.is_at_rest;
         self.note(&step.command, reply);
         self.fleet.iter_mut().for_each(|(name, cluster)| cluster.look(system.live(name)));
         let firsts: Vec<_> = self.sets.values().map(|set| set.rollouts.len().saturating_sub(1)).collect();
@@ -93,7 +97,21 @@ impl Model {
         }
         outcomes.into_iter().collect::<Result<(), _>>()?;
         self.check_success(step, reply)?;
-        if step.is_repeated { self.check_repeat(step, was, rollouts) } else { Ok(()) }
+        // What stood in a command's way may have ended with the work that was under way, so its repeat is a new try.
+        if step.is_repeated && !self.was_thwarted {
+            self.check_repeat(step, was, rollouts)?;
+        }
+        self.was_thwarted = is_early && self.is_thwarted(&step.command, reply, rollouts);
+        Ok(())
+    }
+
+    /// `rollouts` is how many there were before the command.
+    fn is_thwarted(&self, command: &Command, reply: &Reply, rollouts: usize) -> bool {
+        match (command, rollouts < self.rollouts()) {
+            (Command::Set(name, Verb::Undo { .. }), true) => self.sets[name].status.state == "halted",
+            (Command::Set(..), false) => !reply.succeeded,
+            _ => false,
+        }
     }
 
     /// The fifth rule. Applying a file that has failed, or has left a cluster behind, is a new try.

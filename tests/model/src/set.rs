@@ -10,7 +10,7 @@ use crate::{
     file::{Catalogue, Lineup},
     fleet::Fleet,
     rollout::{Gates, Kind, Rollout, contents},
-    shown::{ChangeList, Listed, Status},
+    shown::{Change, ChangeList, Listed, Status},
 };
 
 #[derive(Default)]
@@ -198,7 +198,8 @@ impl Set {
                 Rule::Truth
                     .holds(is_true, || format!("{name} is done, and its {addon} is {found:?}, not {wanted:?}"))?;
             }
-            member.first = member.first.or((!matches!(state, "" | "pending")).then_some(status.number));
+            // A skip gives a cluster nothing, so one that was empty may still install without an approval.
+            member.first = member.first.or((!matches!(state, "" | "pending" | "skipped")).then_some(status.number));
             member.is_in_doubt |= matches!(state, "failed" | "updating" | "unreachable");
             member.good = wants.filter(|_| state == "done").cloned();
             if let Kind::HotFix(only) = &newest.kind {
@@ -226,10 +227,15 @@ impl Set {
                 let is_left_over =
                     self.status.clusters().any(|it| it.name == name && it.left_over.contains(&change.addon));
                 let [from, to] = [old, new].map(|content| content.map(|it| format!("{}.0.0", it.version)));
+                let uninstalls_it = |other: &Change| {
+                    other.action == "uninstall" && known.releases[&other.addon] == *release && other.from == from
+                };
                 let has_happened = match change.action.as_str() {
                     // A list goes by the version that a cluster was given, even if that has failed there.
                     _ if change.from.as_ref().is_some_and(|from| known.flawed.contains(from)) => true,
                     "uninstall" if spared.contains(release) => true,
+                    // An add-on that was refused another's release is pruned too, but only the owner's line has its version.
+                    "uninstall" if newest.list.iter().flat_map(|list| list.on(name)).any(uninstalls_it) => to.is_none(),
                     "install" => from.is_none() && to == change.to,
                     "uninstall" | "cancel" => from == change.from && to.is_none(),
                     "adopt" => to == change.to,
