@@ -234,7 +234,7 @@ impl Set {
                     // A list goes by the version that a cluster was given, even if that has failed there.
                     _ if change.from.as_ref().is_some_and(|from| known.flawed.contains(from)) => true,
                     "uninstall" if spared.contains(release) => true,
-                    // An add-on that was refused another's release is pruned too, but only the owner's line has its version.
+                    // Two pruned add-ons may name one release, and only its owner's line has the version that ran.
                     "uninstall" if newest.list.iter().flat_map(|list| list.on(name)).any(uninstalls_it) => to.is_none(),
                     "install" => from.is_none() && to == change.to,
                     "uninstall" | "cancel" => from == change.from && to.is_none(),
