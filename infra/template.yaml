@@ -94,6 +94,13 @@ Parameters:
     Default: ""
     AllowedPattern: "(sg-[0-9a-f]+(,sg-[0-9a-f]+)*)?"
     Description: Their security groups, with commas between
+  ValuesPrefixes:
+    Type: String
+    Default: ""
+    AllowedPattern: "([A-Za-z0-9_+=.@-][A-Za-z0-9/_+=.@-]*(,[A-Za-z0-9_+=.@-][A-Za-z0-9/_+=.@-]*)*)?"
+    Description: >
+      Add-ons may take values from the secrets and parameters under podless/STACK/values/, and under these prefixes.
+      Put commas between them, and no slash in front
   AlarmTopicArn:
     Type: String
     Default: ""
@@ -304,6 +311,7 @@ Conditions:
   Notifies: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   OwnTable: !Equals [!Ref ExistingTable, ""]
   HasWebhook: !Not [!Equals [!Ref WebhookConcurrency, "0"]]
+  HasValuesPrefixes: !Not [!Equals [!Ref ValuesPrefixes, ""]]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
   PackagesOn: !Equals [!Ref EnablePackages, "true"]
   OperationsOn: !Equals [!Ref EnableOperations, "true"]
@@ -336,6 +344,7 @@ Globals:
         PODLESS_TABLE: !If [OwnTable, !Ref Table, !Ref ExistingTable]
         PODLESS_BUS: !Ref Bus
         PODLESS_SECRET_PREFIX: !Sub podless/${AWS::StackName}/
+        PODLESS_VALUES_PREFIXES: !Ref ValuesPrefixes
         RESYNC_PERIOD: !Ref ResyncPeriod
         RETRY_FIRST: !Ref RetryFirst
         RETRY_MAX: !Ref RetryMax
@@ -952,6 +961,36 @@ Resources:
               - Effect: Allow
                 Action: [ecr:GetAuthorizationToken, ecr:BatchGetImage, ecr:GetDownloadUrlForLayer, ecr:BatchImportUpstreamImage]
                 Resource: "*"
+              # A template can put only fixed text between the items of a list, so the ARNs of ValuesPrefixes name no account.
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:podless/${AWS::StackName}/values/*
+              - !If
+                - HasValuesPrefixes
+                - Effect: Allow
+                  Action: secretsmanager:GetSecretValue
+                  Resource: !Split
+                    - ","
+                    - !Join ["", ["arn:*:secretsmanager:*:*:secret:", !Join ["*,arn:*:secretsmanager:*:*:secret:", !Split [",", !Ref ValuesPrefixes]], "*"]]
+                - !Ref AWS::NoValue
+              - Effect: Allow
+                Action: ssm:GetParameter
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/podless/${AWS::StackName}/values/*
+              - !If
+                - HasValuesPrefixes
+                - Effect: Allow
+                  Action: ssm:GetParameter
+                  Resource: !Split
+                    - ","
+                    - !Join ["", ["arn:*:ssm:*:*:parameter/", !Join ["*,arn:*:ssm:*:*:parameter/", !Split [",", !Ref ValuesPrefixes]], "*"]]
+                - !Ref AWS::NoValue
+              # A secret or a parameter may be under a key of the customer's own.
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: "*"
+                Condition:
+                  StringLike:
+                    kms:ViaService: [secretsmanager.*, ssm.*]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
@@ -2564,6 +2603,21 @@ Resources:
                     lambda:SourceFunctionArn: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-sources
               - Effect: Allow
                 Action: [ecr:GetAuthorizationToken, ecr:BatchGetImage, ecr:GetDownloadUrlForLayer, ecr:BatchImportUpstreamImage, ecr:ListImages]
+                Resource: "*"
+              - Effect: Allow
+                Action: secretsmanager:DescribeSecret
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:podless/${AWS::StackName}/values/*
+              - !If
+                - HasValuesPrefixes
+                - Effect: Allow
+                  Action: secretsmanager:DescribeSecret
+                  Resource: !Split
+                    - ","
+                    - !Join ["", ["arn:*:secretsmanager:*:*:secret:", !Join ["*,arn:*:secretsmanager:*:*:secret:", !Split [",", !Ref ValuesPrefixes]], "*"]]
+                - !Ref AWS::NoValue
+              # This action cannot be limited to some parameters, and gives no value.
+              - Effect: Allow
+                Action: ssm:DescribeParameters
                 Resource: "*"
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:Query]

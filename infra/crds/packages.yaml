@@ -170,6 +170,25 @@ spec:
                   - kind
                   type: object
                 type: array
+              integers:
+                description: >-
+                  The paths of whole numbers that the chart gets as from `helm --set`, so that it
+                  never prints them as `1e+06`.
+                items:
+                  type: string
+                type: array
+              namespaceAnnotations:
+                additionalProperties:
+                  type: string
+                description: Annotations that the release's namespace gets in the same way.
+                type: object
+              namespaceLabels:
+                additionalProperties:
+                  type: string
+                description: >-
+                  Labels that the release's namespace gets before any object is applied. Those of
+                  others stay.
+                type: object
               packageName:
                 description: The bundle entry to install, in any case.
                 type: string
@@ -281,8 +300,8 @@ spec:
                 type: object
               valuesFrom:
                 description: >-
-                  Values from objects in the Package's namespace. Later ones win over earlier
-                  ones, and `config` over all.
+                  Values from objects in the Package's namespace, or from AWS. Later ones win
+                  over earlier ones, and `config` over all.
                 items:
                   properties:
                     helmFlag:
@@ -297,6 +316,8 @@ spec:
                       enum:
                       - Secret
                       - ConfigMap
+                      - SecretsManager
+                      - Parameter
                       type: string
                     name:
                       type: string
@@ -310,7 +331,12 @@ spec:
                       description: Makes the key's whole text one string value, at a path such as `auth.password`.
                       type: string
                     valuesKey:
-                      description: The key that holds the values. The default is `values.yaml`.
+                      description: >-
+                        The key that holds the values. The default is `values.yaml`, and for a secret
+                        in AWS its whole text.
+                      type: string
+                    version:
+                      description: "For `SecretsManager` and `Parameter`: the version that the rollout has frozen."
                       type: string
                   required:
                   - kind
@@ -531,6 +557,25 @@ spec:
                       - kind
                       type: object
                     type: array
+                  integers:
+                    description: >-
+                      The paths of whole numbers that the chart gets as from `helm --set`, so that it
+                      never prints them as `1e+06`.
+                    items:
+                      type: string
+                    type: array
+                  namespaceAnnotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations that the release's namespace gets in the same way.
+                    type: object
+                  namespaceLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Labels that the release's namespace gets before any object is applied. Those of
+                      others stay.
+                    type: object
                   packageName:
                     description: The bundle entry to install, in any case.
                     type: string
@@ -642,8 +687,8 @@ spec:
                     type: object
                   valuesFrom:
                     description: >-
-                      Values from objects in the Package's namespace. Later ones win over earlier
-                      ones, and `config` over all.
+                      Values from objects in the Package's namespace, or from AWS. Later ones win
+                      over earlier ones, and `config` over all.
                     items:
                       properties:
                         helmFlag:
@@ -658,6 +703,8 @@ spec:
                           enum:
                           - Secret
                           - ConfigMap
+                          - SecretsManager
+                          - Parameter
                           type: string
                         name:
                           type: string
@@ -671,7 +718,12 @@ spec:
                           description: Makes the key's whole text one string value, at a path such as `auth.password`.
                           type: string
                         valuesKey:
-                          description: The key that holds the values. The default is `values.yaml`.
+                          description: >-
+                            The key that holds the values. The default is `values.yaml`, and for a secret
+                            in AWS its whole text.
+                          type: string
+                        version:
+                          description: "For `SecretsManager` and `Parameter`: the version that the rollout has frozen."
                           type: string
                       required:
                       - kind

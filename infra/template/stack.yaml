@@ -54,6 +54,13 @@ Parameters:
     Default: ""
     AllowedPattern: "(sg-[0-9a-f]+(,sg-[0-9a-f]+)*)?"
     Description: Their security groups, with commas between
+  ValuesPrefixes:
+    Type: String
+    Default: ""
+    AllowedPattern: "([A-Za-z0-9_+=.@-][A-Za-z0-9/_+=.@-]*(,[A-Za-z0-9_+=.@-][A-Za-z0-9/_+=.@-]*)*)?"
+    Description: >
+      Add-ons may take values from the secrets and parameters under podless/STACK/values/, and under these prefixes.
+      Put commas between them, and no slash in front
   AlarmTopicArn:
     Type: String
     Default: ""
@@ -93,6 +100,7 @@ Conditions:
   Notifies: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   OwnTable: !Equals [!Ref ExistingTable, ""]
   HasWebhook: !Not [!Equals [!Ref WebhookConcurrency, "0"]]
+  HasValuesPrefixes: !Not [!Equals [!Ref ValuesPrefixes, ""]]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
   # __conditions__
 
@@ -118,6 +126,7 @@ Globals:
         PODLESS_TABLE: __table__
         PODLESS_BUS: !Ref Bus
         PODLESS_SECRET_PREFIX: !Sub podless/${AWS::StackName}/
+        PODLESS_VALUES_PREFIXES: !Ref ValuesPrefixes
         # __variables__
 
 Resources:

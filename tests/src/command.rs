@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use crate::daemon;
 
 pub(crate) fn isolated(program: impl AsRef<OsStr>) -> Result<Command> {
-    let mut path = vec![xtask::KUBERNETES.bin()?, xtask::UTILITIES.bin()?];
+    let mut path = vec![xtask::KUBERNETES.bin()?, xtask::KUSTOMIZE.bin()?, xtask::UTILITIES.bin()?];
     path.extend(["/usr/bin", "/bin"].map(PathBuf::from));
     let mut command = Command::new(program);
     command.env_clear().env("PATH", std::env::join_paths(path)?).env("AWS_EC2_METADATA_DISABLED", "true");
@@ -23,6 +23,10 @@ pub(crate) fn isolated(program: impl AsRef<OsStr>) -> Result<Command> {
 /// `kubectl`, `helm`, or another of the pinned programs.
 pub fn tool(name: &str) -> Result<Command> {
     isolated(xtask::KUBERNETES.bin()?.join(name))
+}
+
+pub fn kustomize() -> Result<Command> {
+    isolated(xtask::KUSTOMIZE.bin()?.join("kustomize"))
 }
 
 pub fn podless() -> Result<Command> {

@@ -33,7 +33,7 @@ mod wait;
 
 pub use anyhow::Result;
 pub use chart::Chart;
-pub use command::{Finished, Run, podless, program, shell, tool};
+pub use command::{Finished, Run, kustomize, podless, program, shell, tool};
 pub use control_plane::{ControlPlane, Crds, Nodes};
 pub use daemon::{Daemon, keep_running, remove_scratch, scratch};
 pub use embedded::Embedded;

@@ -25,6 +25,7 @@ const EXAMPLES: &[&str] = &[
     "source sync platform --retry --stack podless",
     "source remove platform --stack podless",
     "notify test platform --stack podless",
+    "import argocd --context hub > addons.yaml",
     "import flux --context dev --context prod > addons.yaml",
     "import helm --name platform --chart web=oci://registry.example.com/charts/web > addons.yaml",
     "schema addons > addons.schema.json",

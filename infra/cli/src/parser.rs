@@ -112,7 +112,7 @@ impl Command {
             Self::Run(command) => command.execute(known).await,
             Self::Crds(command) => command.execute(known),
             Self::Rbac(command) => command.execute(known),
-            Self::Cluster(command) => command.execute(known).await,
+            Self::Cluster(command) => Box::pin(command.execute(known)).await,
             Self::Forward(command) => command.execute(known).await,
             Self::Ui(command) => command.execute(known).await,
             Self::Status(command) => command.execute(known).await,

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use podless_aws::{TIMER_THRESHOLD, ingest::Watched};
 use podless_core::{
     Reconciler, Settings,
+    ports::values::ValueAccess,
     settings::{self, Declared},
 };
 use podless_fleet::reconcilers::{REGISTER, Reconcilers, pascal_case, serves_clusters, switch};
@@ -22,6 +23,8 @@ const MONITORING: &str = include_str!("../../template/monitoring.yaml");
 const REGISTRATION: &str = include_str!("../../template/register.yaml");
 const NETWORK_POLICY: &str = include_str!("../../template/network-policy.yaml");
 const CLUSTERS_POLICY: &str = include_str!("../../template/clusters-policy.yaml");
+const VALUES_POLICY: &str = include_str!("../../template/values-policy.yaml");
+const VERSIONS_POLICY: &str = include_str!("../../template/versions-policy.yaml");
 /// Lambda allows 4 KB for all of a function's variables.
 const WATCHES_LIMIT: usize = 3584;
 const SECRETS: &str =
@@ -137,11 +140,13 @@ fn resources(reconciler: &dyn Reconciler) -> String {
     let clusters = CLUSTERS_POLICY.lines().filter(|_| serves_clusters(reconciler)).map(str::to_owned);
     let actions = reconciler.iam_actions().join(", ");
     let own = ["- Effect: Allow".into(), format!("  Action: [{actions}]"), r#"  Resource: "*""#.into()];
-    let resources = fill(
-        &resources,
-        "policy",
-        clusters.chain(own.into_iter().filter(|_| !actions.is_empty())).chain(table_policy(reconciler)),
-    );
+    let values = match reconciler.value_access() {
+        ValueAccess::None => "",
+        ValueAccess::Versions => VERSIONS_POLICY,
+        ValueAccess::Values => VALUES_POLICY,
+    };
+    let own = own.into_iter().filter(|_| !actions.is_empty()).chain(values.lines().map(str::to_owned));
+    let resources = fill(&resources, "policy", clusters.chain(own).chain(table_policy(reconciler)));
     let resources = fill(&resources, "network", NETWORK_POLICY.lines().map(str::to_owned));
     let resources = fill(&resources, "variables", variables(reconciler.settings()));
     resources.replace("__Name__", &pascal_case(reconciler.name())).replace("__name__", reconciler.name())

@@ -434,6 +434,13 @@ variable "upgrades_minute" {
   nullable    = false
 }
 
+variable "values_prefixes" {
+  description = "Add-ons may take values from the secrets and parameters under podless/STACK/values/, and under these prefixes. Put commas between them, and no slash in front"
+  type        = string
+  default     = ""
+  nullable    = false
+}
+
 variable "webhook_concurrency" {
   description = "Calls at once to the webhook's public URL. They are reserved from the account's limit, so that a flood cannot starve the reconcilers. 0 makes no URL, for an account whose limit is too low to reserve any"
   type        = number
@@ -512,6 +519,7 @@ locals {
     TimerThreshold           = var.timer_threshold
     UpgradesInterval         = var.upgrades_interval
     UpgradesMinute           = var.upgrades_minute
+    ValuesPrefixes           = var.values_prefixes
     WebhookConcurrency       = var.webhook_concurrency
     WorkloadCheckInterval    = var.workload_check_interval
   }

@@ -12,12 +12,12 @@ use std::{
 };
 
 use cargo_metadata::{Message, MetadataCommand, Package, Target};
-use xtask::{CLIENTS, EMULATOR, KUBERNETES, SAM, Tool, UTILITIES, run, workspace};
+use xtask::{CLIENTS, EMULATOR, KUBERNETES, KUSTOMIZE, SAM, Tool, UTILITIES, run, workspace};
 
 use crate::cargo;
 
-pub const TEST_BED: &[Tool] = &[KUBERNETES, UTILITIES, EMULATOR, SAM];
-const UNIT_TESTS: &[Tool] = &[CLIENTS, UTILITIES];
+pub const TEST_BED: &[Tool] = &[KUBERNETES, KUSTOMIZE, UTILITIES, EMULATOR, SAM];
+const UNIT_TESTS: &[Tool] = &[CLIENTS, KUSTOMIZE, UTILITIES];
 
 /// Which test programs to build.
 pub enum Suite {

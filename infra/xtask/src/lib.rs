@@ -37,6 +37,7 @@ pub const KUBERNETES: Tool = Tool {
 };
 /// [`KUBERNETES`] without the control plane, for unit tests.
 pub const CLIENTS: Tool = Tool { name: "clients", source: Source::CondaForge, pins: &[KUBECTL, HELM, CRANE] };
+pub const KUSTOMIZE: Tool = Tool { name: "kustomize", source: Source::CondaForge, pins: &["kustomize==5.8.1"] };
 /// For the releases that the last major version of Helm has made.
 pub const HELM_3: Tool = Tool { name: "helm3", source: Source::CondaForge, pins: &["kubernetes-helm==3.19.0"] };
 /// The common programs that tests run and that a small system may lack.
@@ -159,12 +160,15 @@ pub fn function_names(template: &str) -> Vec<String> {
     template.lines().filter_map(name).collect()
 }
 
-/// Zips a function's binary as Lambda expects it, with Helm if the function needs that.
+/// Zips a function's binary as Lambda expects it, with the programs that the function runs.
 pub fn zip_function(name: &str, binary: &Path, zip: &Path) -> io::Result<()> {
     let mut python = Command::new("python3");
     python.args(["-c", include_str!("../scripts/zip.py")]).arg(zip).arg("bootstrap").arg(binary);
     if matches!(name, "packages" | "sources") {
         python.arg("bin/helm").arg(KUBERNETES.bin()?.join("helm"));
+    }
+    if name == "sources" {
+        python.arg("bin/kustomize").arg(KUSTOMIZE.bin()?.join("kustomize"));
     }
     run(&mut python)
 }

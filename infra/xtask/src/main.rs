@@ -5,7 +5,7 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use xtask::{KUBERNETES, LINTERS, TOFU, UTILITIES, WEB_LINTERS, run, tofu, workspace};
+use xtask::{KUBERNETES, KUSTOMIZE, LINTERS, TOFU, UTILITIES, WEB_LINTERS, run, tofu, workspace};
 
 mod build;
 mod dist;
@@ -63,7 +63,7 @@ fn demo(arguments: &[String]) -> io::Result<()> {
 
 fn sandbox(arguments: &[String]) -> io::Result<()> {
     let build = || run(cargo().args(["build", "--workspace", "--bin=sandbox", "--bin=podless"]));
-    build::while_fetching(&[KUBERNETES, UTILITIES], build)?;
+    build::while_fetching(&[KUBERNETES, KUSTOMIZE, UTILITIES], build)?;
     Err(Command::new(built("sandbox")?).args(arguments).exec())
 }
 

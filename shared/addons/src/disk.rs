@@ -1,20 +1,17 @@
-//! The files that a set's file names.
+//! Reads files and folders, within limits.
 
 use std::{
     fs::File,
     io::{self, Read},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-use podless_core::util::{
-    text::decode,
-    yaml::{Node, YamlError},
-};
+use podless_core::util::text::decode;
 
 use crate::problem::{Place, Report};
 
 /// Links can lead in a circle, so a walk must end by itself.
-const MAX_ENTRIES: usize = 20_000;
+pub const MAX_ENTRIES: usize = 20_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -28,40 +25,19 @@ pub enum ReadError {
     TooMany,
 }
 
+/// Whether nothing is at the path. Any other error must not be taken for that.
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 impl ReadError {
-    /// `line` is where the set's file names `path`.
-    pub fn report(&self, path: &Path, line: u64, report: &mut Report) {
+    /// `place` is where the set's file names `path`.
+    pub fn report(&self, path: &Path, place: Place, report: &mut Report) {
         let message = format!("cannot read {}: {self}", path.display());
         match self {
-            Self::TooLarge(_) | Self::TooMany => report.limit(line, message),
-            _ => report.error(line, message),
+            Self::TooLarge(_) | Self::TooMany => report.limit(place, message),
+            _ => report.error(place, message),
         }
-    }
-}
-
-/// Stands between a file that is not trusted and the disk.
-pub trait Confinement: Sync {
-    /// Where to read what the set's file calls `written`, or why that may not be read. Nothing need exist there.
-    ///
-    /// Links under that place are followed, so there must be none that leads elsewhere.
-    fn place(&self, written: &str) -> Result<PathBuf, String>;
-}
-
-/// The set's file. Every path that is written in it goes through [`Home::beside`].
-#[derive(Clone, Copy)]
-pub struct Home<'a> {
-    pub file: &'a Path,
-    pub confinement: Option<&'a dyn Confinement>,
-}
-
-impl Home<'_> {
-    pub fn beside(self, written: &str) -> Result<PathBuf, String> {
-        if let Some(confinement) = self.confinement {
-            return confinement.place(written);
-        }
-        let path = self.file.parent().unwrap_or(Path::new("")).join(written);
-        let tidy: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
-        Ok(if tidy.as_os_str().is_empty() { ".".into() } else { tidy })
     }
 }
 
@@ -77,14 +53,6 @@ pub fn read_text(from: impl Read, limit: usize) -> Result<String, ReadError> {
 
 pub fn read_file(path: &Path, limit: usize) -> Result<String, ReadError> {
     read_text(File::open(path)?, limit)
-}
-
-/// The documents that are not empty. `start` is a place in their file.
-pub fn documents(parsed: Result<Vec<Node>, YamlError>, start: &Place, report: &mut Report) -> Option<Vec<Node>> {
-    let parsed = parsed.inspect_err(|YamlError { problem, line }| {
-        report.error_at(&Place { line: *line, ..start.clone() }, format!("it cannot be read as YAML: {problem}"));
-    });
-    Some(parsed.ok()?.into_iter().filter(|node| !node.is_null()).collect())
 }
 
 /// The files under a folder, sorted. Links are followed, and a folder that is not `wanted` is not entered.

@@ -1,41 +1,36 @@
 //! Reads a set's file, and finds its charts. `docs/reference/addons-file.md` is the manual.
 //!
-//! [`load`] goes through `file`, `sources` and `checks`. Each reports what is wrong and carries on with the rest.
+//! [`load`] goes through `file`, `sources`, `checks` and `versions`. Each reports what is wrong and carries on with the rest.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use podless_rollouts::{Fleet, Proposal};
 use podless_sets::notification::Subscription;
 
+mod cache;
 pub mod charts;
 mod checks;
 mod disk;
+mod documents;
 mod file;
+mod home;
 pub mod import;
 mod problem;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod tools;
+mod versions;
 
+pub use cache::Cache;
 pub use charts::Client;
-pub use disk::Confinement;
-use disk::Home;
 pub use file::{label as set_name, schema};
+pub use home::Confinement;
+use home::Home;
 use problem::Report;
 pub use problem::{Problem, Problems};
 use sources::{Unmirrored, WantedCharts};
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The Helm program, which packages folders.
-    pub helm: PathBuf,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { helm: "helm".into() }
-    }
-}
+pub use tools::{Programs, Tools};
 
 pub struct Loaded {
     pub proposal: Proposal,
@@ -56,8 +51,8 @@ impl Loaded {
 }
 
 /// Stores and pushes nothing. `-` is standard input, whose paths are relative to the current folder.
-pub async fn load(file: &Path, fleet: &Fleet, client: &mut Client, options: &Options) -> Result<Loaded, Problems> {
-    load_at(Home { file, confinement: None }, fleet, client, options).await
+pub async fn load(file: &Path, fleet: &Fleet, tools: Tools<'_>) -> Result<Loaded, Problems> {
+    Box::pin(load_at(Home { file, confinement: None }, fleet, tools)).await
 }
 
 /// Like [`load`], for a file that may name only what `confinement` gives it.
@@ -65,22 +60,25 @@ pub async fn load_confined(
     file: &Path,
     confinement: &dyn Confinement,
     fleet: &Fleet,
-    client: &Client,
-    options: &Options,
+    tools: Tools<'_>,
 ) -> Result<Loaded, Problems> {
-    load_at(Home { file, confinement: Some(confinement) }, fleet, client, options).await
+    Box::pin(load_at(Home { file, confinement: Some(confinement) }, fleet, tools)).await
 }
 
-async fn load_at(home: Home<'_>, fleet: &Fleet, client: &Client, options: &Options) -> Result<Loaded, Problems> {
+async fn load_at(home: Home<'_>, fleet: &Fleet, tools: Tools<'_>) -> Result<Loaded, Problems> {
     let file = home.file;
     let mut report = Report::new(&if file == "-" { "<stdin>".into() } else { file.to_string_lossy() });
     let Some(mut set) = file::read(home, &mut report) else { return Err(report.into_errors()) };
-    let plan = WantedCharts::new(&mut set, &fleet.clusters, home, &mut report);
+    let mut plan = WantedCharts::new(&mut set, &fleet.clusters, home, &mut report);
+    if !report.is_past_limit() {
+        plan.read_objects(&mut set, tools, home, &mut report).await;
+    }
     checks::check(&set, &plan, fleet, &mut report);
     if report.is_past_limit() {
         return Err(report.into_errors());
     }
-    let kept = plan.resolve(&mut set, client, &options.helm, file, &mut report).await;
+    let kept = plan.resolve(&mut set, tools, home, &mut report).await;
+    versions::freeze(&mut set.drafts, &fleet.clusters, tools.values, &mut report).await;
     let Some(name) = set.name.filter(|_| !report.has_errors()) else { return Err(report.into_errors()) };
     let addons = set.drafts.into_iter().map(|draft| draft.addon).collect();
     let subscription = Subscription { receivers: set.receivers, ..Subscription::default() };

@@ -1,6 +1,6 @@
 //! Mistakes, each with its file and line.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ pub struct Problem {
     pub message: String,
 }
 
-/// Those of the set's file come first, by line.
+/// The problems of the set's file come first, by line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Problems(pub Vec<Problem>);
 
@@ -29,24 +29,27 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A line of a file that the [`Report`] has opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
-    pub file: Arc<str>,
+    file: usize,
     pub line: u64,
 }
 
 impl Place {
-    fn says(&self, message: &dyn fmt::Display) -> Problem {
-        // Helm's own errors can have several lines.
-        let message = message.to_string().lines().map(str::trim).collect::<Vec<_>>().join(" ");
-        Problem { file: self.file.to_string(), line: self.line, message }
+    /// The first line of the set's file.
+    pub const START: Self = Self { file: 0, line: 1 };
+
+    /// Another line of the same file.
+    pub fn at(self, line: u64) -> Self {
+        Self { line, ..self }
     }
 }
 
 /// Collects what is wrong. The same problem counts once, however many ways lead to it.
 pub(crate) struct Report {
-    /// The set's file.
-    file: Arc<str>,
+    /// The set's file comes first.
+    files: Vec<String>,
     errors: BTreeSet<Problem>,
     warnings: BTreeSet<Problem>,
     is_past_limit: bool,
@@ -54,34 +57,58 @@ pub(crate) struct Report {
 
 impl Report {
     pub fn new(file: &str) -> Self {
-        Self { file: file.into(), errors: BTreeSet::new(), warnings: BTreeSet::new(), is_past_limit: false }
+        Self { files: vec![file.into()], errors: BTreeSet::new(), warnings: BTreeSet::new(), is_past_limit: false }
     }
 
-    /// A line of the set's file.
-    pub fn place(&self, line: u64) -> Place {
-        Place { file: self.file.clone(), line }
+    /// The first line of another file.
+    pub fn open(&mut self, name: impl fmt::Display) -> Place {
+        self.files.push(name.to_string());
+        Place { file: self.files.len() - 1, line: 1 }
     }
 
-    pub fn error(&mut self, line: u64, message: impl fmt::Display) {
-        self.error_at(&self.place(line), message);
+    /// `FILE:LINE`
+    pub fn spell(&self, place: Place) -> String {
+        format!("{}:{}", self.files[place.file], place.line)
     }
 
-    pub fn error_at(&mut self, place: &Place, message: impl fmt::Display) {
-        self.errors.insert(place.says(&message));
+    fn problem(&self, place: Place, message: &dyn fmt::Display) -> Problem {
+        // Helm's own errors can have several lines.
+        let message = message.to_string().lines().map(str::trim).collect::<Vec<_>>().join(" ");
+        Problem { file: self.files[place.file].clone(), line: place.line, message }
+    }
+
+    pub fn error(&mut self, place: Place, message: impl fmt::Display) {
+        self.errors.insert(self.problem(place, &message));
     }
 
     /// An error after which nothing slow is tried.
-    pub fn limit(&mut self, line: u64, message: impl fmt::Display) {
+    pub fn limit(&mut self, place: Place, message: impl fmt::Display) {
         self.is_past_limit = true;
-        self.error(line, message);
+        self.error(place, message);
     }
 
     pub fn is_past_limit(&self) -> bool {
         self.is_past_limit
     }
 
-    pub fn warn(&mut self, line: u64, message: impl fmt::Display) {
-        self.warnings.insert(self.place(line).says(&message));
+    pub fn warn(&mut self, place: Place, message: impl fmt::Display) {
+        self.warnings.insert(self.problem(place, &message));
+    }
+
+    /// Reads a file that perhaps no cluster needs. Its errors are returned, and count only as warnings.
+    pub fn aside<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> Result<T, Vec<Problem>> {
+        let (errors, is_past_limit) = (std::mem::take(&mut self.errors), self.is_past_limit);
+        let (found, own) = (read(self), std::mem::replace(&mut self.errors, errors));
+        self.is_past_limit = is_past_limit;
+        let as_warning =
+            |it: &Problem| Problem { message: format!("{}; no cluster uses it yet", it.message), ..it.clone() };
+        self.warnings.extend(own.iter().map(as_warning));
+        if own.is_empty() { Ok(found) } else { Err(own.into_iter().collect()) }
+    }
+
+    /// Makes errors of what [`Report::aside`] has returned, since a cluster needs that file after all.
+    pub fn raise(&mut self, problems: &[Problem]) {
+        self.errors.extend(problems.iter().cloned());
     }
 
     pub fn has_errors(&self) -> bool {
@@ -94,7 +121,7 @@ impl Report {
 
     pub fn into_errors(self) -> Problems {
         let mut errors: Vec<_> = self.errors.into_iter().collect();
-        errors.sort_by_key(|problem| *problem.file != *self.file);
+        errors.sort_by_key(|problem| problem.file != self.files[0]);
         Problems(errors)
     }
 }

@@ -15,7 +15,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use podless_core::ports::{
     PortError,
-    eks::{Eks, EksCluster, EksEndpoint},
+    eks::{Eks, EksCluster, EksEndpoint, EksFacts},
 };
 use tokio::sync::OnceCell;
 use url::Url;
@@ -55,9 +55,15 @@ impl AwsEks {
             return Err(format!("it has no endpoint yet; its status is {status}").into());
         };
 
+        let facts = EksFacts {
+            arn: described.arn.unwrap_or_default(),
+            endpoint,
+            vpc_id: described.resources_vpc_config.and_then(|network| network.vpc_id),
+            oidc_issuer: described.identity.and_then(|identity| identity.oidc?.issuer),
+        };
         let (sts, name) = (sts_endpoint(&region).await?, cluster.name.clone());
         let tokens = Arc::new(move |time| token(&name, region.as_ref(), &sts, &credentials, time));
-        Ok(EksEndpoint { endpoint, certificate_authority, tokens })
+        Ok(EksEndpoint { facts, certificate_authority, tokens })
     }
 }
 

@@ -16,12 +16,14 @@ mod lazy;
 mod secrets;
 mod store;
 mod timers;
+mod values;
 
 pub use alarms::CloudWatch;
 pub use bus::{SOURCE, detail_type};
 pub use ecr::Ecr;
 pub use store::DynamoStore;
 pub use timers::{Inbox, TIMER_THRESHOLD};
+pub use values::AwsValues;
 
 /// The resources that everything in one deployed stack shares.
 #[derive(Clone, Debug)]
@@ -30,6 +32,8 @@ pub struct Stack {
     pub bus: String,
     /// What the names of the stack's secrets start with.
     pub secret_prefix: String,
+    /// The other prefixes under which add-ons may take values, with commas between them.
+    pub values_prefixes: String,
 }
 
 impl Stack {
@@ -46,8 +50,14 @@ impl Stack {
             Arc::new(bus::BusWaker::new(config, &self.bus, inbox)),
             Arc::new(secrets::SecretsManager::new(config, &self.secret_prefix)),
         );
-        Ports { eks: Arc::new(eks::AwsEks::new(config)), ..ports }
+        let values = AwsValues::of_stack(config, values::Prefixes::new(&self.secret_prefix, &self.values_prefixes));
+        Ports { eks: Arc::new(eks::AwsEks::new(config)), values: Arc::new(values), ..ports }
     }
+}
+
+/// Lets the ports of a state folder reach EKS, secrets and parameters, with the user's own credentials.
+pub fn with_own_credentials(ports: Ports) -> Ports {
+    Ports { eks: Arc::new(eks::AwsEks::default()), values: Arc::new(AwsValues::default()), ..ports }
 }
 
 /// The usual AWS configuration, with limits that keep a stuck call from using up an invocation.

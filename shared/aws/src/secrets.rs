@@ -1,6 +1,8 @@
 use async_trait::async_trait;
 use aws_config::SdkConfig;
-use aws_sdk_secretsmanager::{Client, error::ProvideErrorMetadata};
+use aws_sdk_secretsmanager::{
+    Client, error::ProvideErrorMetadata, operation::get_secret_value::GetSecretValueOutput, primitives::Blob,
+};
 use podless_core::ports::{PortError, SecretError, Secrets};
 
 use crate::lazy::{self, Lazy};
@@ -20,25 +22,8 @@ impl SecretsManager {
 #[async_trait]
 impl Secrets for SecretsManager {
     async fn get(&self, reference: &str) -> Result<Vec<u8>, SecretError> {
-        match self.client.get_secret_value().secret_id(reference).send().await {
-            Ok(secret) => {
-                let binary = secret.secret_binary.map(aws_sdk_secretsmanager::primitives::Blob::into_inner);
-                Ok(secret.secret_string.map(String::into_bytes).or(binary).unwrap_or_default())
-            }
-            Err(error) => Err(match error.code() {
-                Some("ResourceNotFoundException") => SecretError::Missing(reference.into()),
-                // The last two are for a secret that is scheduled for deletion, and for a name that none can have.
-                Some(
-                    code @ ("AccessDeniedException"
-                    | "DecryptionFailure"
-                    | "InvalidRequestException"
-                    | "ValidationException"),
-                ) => {
-                    SecretError::Denied { reference: reference.into(), reason: error.message().unwrap_or(code).into() }
-                }
-                _ => PortError::new(format!("reading secret {reference:?}"), error).into(),
-            }),
-        }
+        let secret = self.client.get_secret_value().secret_id(reference).send().await;
+        secret.map(content).map_err(|error| not_read(reference, error))
     }
 
     async fn put(&self, name: &str, value: &str) -> Result<String, PortError> {
@@ -52,6 +37,27 @@ impl Secrets for SecretsManager {
             Err(error) => return Err(not_stored(&name, error)),
         }
         Ok(name)
+    }
+}
+
+pub(crate) fn content(secret: GetSecretValueOutput) -> Vec<u8> {
+    secret.secret_string.map(String::into_bytes).or(secret.secret_binary.map(Blob::into_inner)).unwrap_or_default()
+}
+
+/// Sorts an error of Secrets Manager or of Parameter Store.
+pub(crate) fn not_read(
+    reference: &str,
+    error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+) -> SecretError {
+    match error.code() {
+        Some("ResourceNotFoundException" | "ParameterNotFound" | "ParameterVersionNotFound") => {
+            SecretError::Missing(reference.into())
+        }
+        // The last two are for a secret that is scheduled for deletion, and for a name that none can have.
+        Some(
+            code @ ("AccessDeniedException" | "DecryptionFailure" | "InvalidRequestException" | "ValidationException"),
+        ) => SecretError::Denied { reference: reference.into(), reason: error.message().unwrap_or(code).into() },
+        _ => PortError::new(format!("reading secret {reference:?}"), error).into(),
     }
 }
 

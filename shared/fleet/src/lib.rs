@@ -27,5 +27,6 @@ pub use backend::{Backend, EngineLock, Folder};
 pub use change::{Change, Part};
 pub use error::{Error, LockError};
 pub use event::{Applied, Doubt, Event, Observer};
+pub use podless_packages::revision_in;
 pub use reconcilers::Reconcilers;
 pub use stack::{DeployedStack, StackError};

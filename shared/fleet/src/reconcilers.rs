@@ -109,7 +109,10 @@ fn built_in(helm: PathBuf) -> Vec<Arc<dyn Reconciler>> {
         Arc::new(podless_charts::Charts::default()),
         Arc::new(podless_hive::Hive::default()),
         Arc::new(podless_rollouts::Rollouts::new(Arc::new(podless_aws::CloudWatch::default()))),
-        Arc::new(podless_sources::Sources::new(helm, Arc::new(podless_aws::Ecr::default()))),
+        Arc::new(podless_sources::Sources::new(
+            podless_sources::Programs::with_helm(helm),
+            Arc::new(podless_aws::Ecr::default()),
+        )),
         Arc::new(podless_notify::Notify::default()),
     ]
 }

@@ -59,11 +59,15 @@ impl DeployedStack {
                 outputs.find(|output| output.output_key() == Some(key)).and_then(|output| output.output_value.clone());
             value.ok_or_else(|| StackError::NoOutput { name: name.into(), key })
         };
-        let resources = Stack { table: output("Table")?, bus: output("Bus")?, secret_prefix: output("SecretPrefix")? };
-
         let parameter = |key: &str| {
             let mut parameters = described.stacks().iter().flat_map(aws_sdk_cloudformation::types::Stack::parameters);
             parameters.find(|parameter| parameter.parameter_key() == Some(key))?.parameter_value()
+        };
+        let resources = Stack {
+            table: output("Table")?,
+            bus: output("Bus")?,
+            secret_prefix: output("SecretPrefix")?,
+            values_prefixes: parameter("ValuesPrefixes").unwrap_or_default().into(),
         };
         let given = reconcilers.settings().into_iter().filter_map(|setting| {
             Some((setting.name(), parameter(&pascal_case(setting.name())).filter(|value| !value.is_empty())?))

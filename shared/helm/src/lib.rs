@@ -20,4 +20,5 @@ pub mod records;
 pub mod registry;
 pub mod release_name;
 pub mod render;
+pub mod selector;
 pub mod values;

@@ -7,7 +7,7 @@ use podless_core::{
     Error, Ports, Reconciler, Setting, Settings,
     cluster::Connection,
     engine::{Engine, protocol},
-    ports::{Address, PortError, eks::Eks},
+    ports::{Address, PortError},
     settings::{Declared, duration},
     store::{Access, Edit, Record, Registration, Stored, Table},
     util::{delay, text::describe},
@@ -103,10 +103,9 @@ impl Host {
         })
     }
 
-    /// Lets it serve clusters on EKS.
-    pub fn with_eks(mut self, eks: Arc<dyn Eks>) -> Self {
-        self.ports.eks = eks;
-        self
+    /// Lets the caller add the ports that lead to AWS.
+    pub fn with_ports(self, add: impl FnOnce(Ports) -> Ports) -> Self {
+        Self { ports: add(self.ports), ..self }
     }
 
     pub fn ports(&self) -> &Ports {

@@ -98,7 +98,11 @@ impl Sqlite {
         let connection = self.connection.clone();
         let task =
             tokio::task::spawn_blocking(move || work(&connection.lock().unwrap_or_else(PoisonError::into_inner)));
-        task.await.map_err(|error| PortError::new(ACTION, error))?.map_err(|error| PortError::new(ACTION, error))
+        match task.await {
+            // Only a runtime that shuts down cancels the task, and it is about to drop the caller too.
+            Err(error) if error.is_cancelled() => std::future::pending().await,
+            done => done.map_err(|error| PortError::new(ACTION, error))?.map_err(|error| PortError::new(ACTION, error)),
+        }
     }
 }
 

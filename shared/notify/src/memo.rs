@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Memo {
     /// The digest of the blob that holds the ledger.
     pub(crate) ledger: Option<String>,
-    /// When the next notification is sent to a receiver that has had no failure.
+    /// When the next notification is sent, unless all that are left wait for a retry.
     pub sends_at: Option<Timestamp>,
     pub tested: Option<Tested>,
 }

@@ -93,8 +93,9 @@ impl Outbox {
         Some(format!("{} for {receiver}: {error}", counts.join(" and ")))
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.error.is_some()
+    /// When the next try is, if only the pace holds it back.
+    pub fn due_soon(&self, now: Timestamp) -> Option<Timestamp> {
+        self.due().filter(|due| self.retry_at <= now && *due <= after(now, PACE))
     }
 }
 

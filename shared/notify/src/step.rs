@@ -53,7 +53,7 @@ pub async fn run(step: &Step, http: &Http) -> Result<Next, Failure> {
         memo.tested = Some(send_samples(&sender, receivers, test).await);
     }
     deliver(&sender, receivers, &mut ledger).await;
-    memo.sends_at = ledger.outboxes.values().filter(|outbox| !outbox.has_failed()).filter_map(Outbox::due).min();
+    memo.sends_at = ledger.outboxes.values().filter_map(|outbox| outbox.due_soon(step.ports().now())).min();
     if ledger != stored || !letters.is_empty() {
         memo.ledger = Some(blobs.put(&Blobs::encode(&ledger)?, 0).await?);
         step.save_memo(&memo).await?;

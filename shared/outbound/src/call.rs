@@ -1,6 +1,6 @@
 //! A request, its reply, and the URL that it goes to.
 
-use std::time::Duration;
+use std::{fs::File, sync::Arc, time::Duration};
 
 use http::{HeaderMap, Method, StatusCode};
 use jiff::Timestamp;
@@ -24,6 +24,7 @@ pub struct Call {
     /// With its media type.
     pub(crate) body: Option<(&'static str, Vec<u8>)>,
     pub(crate) limit: Option<usize>,
+    pub(crate) file: Option<Arc<File>>,
     pub(crate) direct: bool,
 }
 
@@ -38,6 +39,7 @@ impl Call {
             headers: Vec::new(),
             body: None,
             limit: None,
+            file: None,
             direct: false,
         }
     }
@@ -78,6 +80,11 @@ impl Call {
     /// Reads the body of a 2xx reply, and fails if it has more than `limit` bytes. Otherwise no body is read.
     pub fn reading(self, limit: usize) -> Self {
         Self { limit: Some(limit), ..self }
+    }
+
+    /// Has [`Call::reading`] write the body to this file, and not keep it in memory.
+    pub fn saving_to(self, file: Arc<File>) -> Self {
+        Self { file: Some(file), ..self }
     }
 
     /// Ignores the proxy that the environment names.

@@ -12,6 +12,8 @@ pub enum HttpError {
     Transport(String),
     #[error("the reply is larger than {0} bytes")]
     TooLarge(usize),
+    #[error("the reply cannot be saved")]
+    Saving(#[source] std::io::Error),
     #[error("the redirects lead nowhere")]
     Redirects,
     #[error("a part of the path is empty, `.` or `..`")]

@@ -2,8 +2,8 @@
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
-use podless_core::{ObjectRef, Watch, cluster::Reader, util::text::decode};
-use podless_helm::values::{Layer, Secrets, SourceError, Values, ValuesError, ValuesKind, content, parse, type_of};
+use podless_core::{ObjectRef, Watch, cluster::Reader, ports::values::ValueStore, util::text::decode};
+use podless_helm::values::{Layer, Secrets, SourceError, Values, ValuesError, content, content_in_aws, parse, type_of};
 use podless_sets::package::{Package, SYSTEM_NAMESPACE};
 use serde_json::Value;
 
@@ -17,6 +17,9 @@ pub enum ConfigError {
     SourceRegistry(&'static str),
     #[error("spec.valuesFrom: {} {}", object.kind, object.name)]
     Source { object: Box<ObjectRef>, source: SourceError },
+    /// `name` has the kind too.
+    #[error("spec.valuesFrom: {name}")]
+    Aws { name: String, source: SourceError },
 }
 
 /// The values that a Package gives.
@@ -24,6 +27,8 @@ pub struct Config {
     given: Values,
     /// Present if any Secret was read.
     pub secrets: Option<Secrets>,
+    /// The paths of the values that the chart gets as integers.
+    pub integers: Vec<String>,
 }
 
 pub fn watches() -> [Watch; 2] {
@@ -32,30 +37,37 @@ pub fn watches() -> [Watch; 2] {
 
 impl Config {
     /// The objects that it reads become the step's inputs.
-    pub async fn read(hub: &Reader, package: &Package) -> Result<Self, ConfigError> {
+    pub async fn read(hub: &Reader, aws: &dyn ValueStore, package: &Package) -> Result<Self, ConfigError> {
         let own = parse_config(&package.spec.config)?;
         let (home, mut layers, mut secrets) = (package.namespace().unwrap_or_default(), Vec::new(), None);
         for reference in &package.spec.values_from {
             let namespace = if reference.namespace.is_empty() { &home } else { &reference.namespace };
             let object = ObjectRef::new(reference.kind.as_str(), namespace, &reference.name);
             // Whoever may write Packages could otherwise read any Secret. A spec with a chart has come from a rollout.
-            let is_allowed = *namespace == home || package.spec.chart.is_some();
-            let found = if is_allowed { content(hub, namespace, reference).await } else { Err(SourceError::Elsewhere) };
+            let found = match (reference.kind.service(), package.spec.chart.is_some()) {
+                (Some(service), true) => content_in_aws(aws, service, reference).await,
+                (Some(_), false) => Err(SourceError::NotOfSet),
+                (None, false) if *namespace != home => Err(SourceError::Elsewhere),
+                (None, _) => content(hub, namespace, reference).await,
+            };
             let layer = match found {
                 Err(SourceError::Missing) if reference.optional => continue,
                 content => content.and_then(|content| Layer::new(reference, &content)),
             };
-            let layer = layer.map_err(|source| ConfigError::Source { object: object.into(), source })?;
-            if reference.kind == ValuesKind::Secret {
+            let layer = layer.map_err(|source| match reference.kind.service() {
+                Some(_) => ConfigError::Aws { name: format!("{} {}", object.kind, object.name), source },
+                None => ConfigError::Source { object: object.into(), source },
+            })?;
+            if reference.kind.is_secret() {
                 secrets.get_or_insert_with(Secrets::default).add(&Layer::combine([&layer], Values::new()));
             }
             layers.push(layer);
         }
         let values = Layer::combine(&layers, own);
         // `sourceRegistry` has a meaning of its own only for a bundle's charts.
-        let config =
-            if package.spec.chart.is_some() { Self { given: values, secrets: None } } else { Self::new(values)? };
-        Ok(Self { secrets, ..config })
+        let given = if package.spec.chart.is_some() { values } else { Self::new(values)?.given };
+        let integers = package.spec.integers.iter().cloned().chain(layers.iter().flat_map(Layer::integers)).collect();
+        Ok(Self { given, secrets, integers })
     }
 
     /// From `spec.config` alone.
@@ -69,7 +81,7 @@ impl Config {
             None | Some(Value::Null | Value::String(_)) => drop(values.remove(SOURCE_REGISTRY)),
             Some(other) => return Err(ConfigError::SourceRegistry(type_of(other))),
         }
-        Ok(Self { given: values, secrets: None })
+        Ok(Self { given: values, secrets: None, integers: Vec::new() })
     }
 
     /// Adds values that are as secret as a Secret's.

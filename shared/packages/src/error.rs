@@ -76,10 +76,8 @@ pub enum Error {
 pub enum SpecError {
     #[error("spec.timeout cannot be {value:?}: {reason}")]
     Timeout { value: String, reason: String },
-    #[error("spec.driftDetection.ignore: the path {0:?} must be empty or start with /")]
-    IgnorePath(String),
-    #[error("spec.driftDetection.ignore: the target {0:?} is not a regular expression")]
-    IgnoreTarget(String),
+    #[error("spec.driftDetection.ignore: {0}")]
+    Ignore(podless_sets::package::IgnoreError),
     #[error(transparent)]
     Patch(#[from] patches::Refusal),
     #[error("spec.recreate[{0}]: {1}")]

@@ -7,7 +7,7 @@ use std::{path::PathBuf, sync::Arc};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use podless_core::{
     Cluster, ClusterError, Failure, Flag, Inspection, Next, ObjectRef, Owner, Reconciler, Route, Settings, Step,
-    Summary, Watch, async_trait, rbac::Rights, settings::Declared,
+    Summary, Watch, async_trait, ports::values::ValueAccess, rbac::Rights, settings::Declared,
 };
 use podless_outbound::EcrLogins;
 use podless_sets::{NOTIFY, PACKAGES, ROLLOUTS};
@@ -31,6 +31,8 @@ mod step;
 mod system_secrets;
 #[cfg(test)]
 mod upstream;
+
+pub use observe::revision_in;
 
 use observe::watched::{DriftFound, Watched};
 use podless_bundles::{CONTROLLER_VERSION, PUBLIC_KEY, PackageBundle, PackageBundleController};
@@ -145,6 +147,10 @@ impl Reconciler for Packages {
             "ecr:GetDownloadUrlForLayer",
             "ecr:BatchImportUpstreamImage",
         ]
+    }
+
+    fn value_access(&self) -> ValueAccess {
+        ValueAccess::Values
     }
 
     async fn preflight(&self) -> Result<(), String> {

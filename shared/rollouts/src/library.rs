@@ -24,12 +24,17 @@ impl Library {
     pub fn add_file(&mut self, addons: &[Addon], archives: &[Vec<u8>]) -> Result<String, Error> {
         let mut content = Content::default();
         for addon in addons {
-            let digest = digest_of(&Blobs::encode(addon)?);
-            self.addons.insert(digest.clone(), addon.clone());
+            let digest = self.add_addon(addon.clone())?;
             content.addons.insert(addon.name.clone(), Listed { digest, clusters: addon.clusters.clone() });
         }
         self.archives.extend(archives.iter().map(|archive| (digest_of(archive), archive.clone())));
         self.add_content(content)
+    }
+
+    pub fn add_addon(&mut self, addon: Addon) -> Result<String, Error> {
+        let digest = digest_of(&Blobs::encode(&addon)?);
+        self.addons.insert(digest.clone(), addon);
+        Ok(digest)
     }
 
     pub fn add_content(&mut self, content: Content) -> Result<String, Error> {
@@ -68,8 +73,7 @@ impl Library {
 
     /// Reads an add-on, and also its plain manifests.
     pub async fn read_whole(&mut self, blobs: &Blobs, digest: &str) -> Result<(), Error> {
-        let plain =
-            |it: &ChartSource| it.origin.manifests.as_ref().map(|_| (it.digest.clone(), is_stored(&it.address)));
+        let plain = |it: &ChartSource| it.origin.is_plain().then(|| (it.digest.clone(), is_stored(&it.address)));
         for (chart, is_stored) in
             self.read_addon(blobs, digest).await?.sources.iter().filter_map(plain).collect::<Vec<_>>()
         {

@@ -124,6 +124,7 @@ impl Observer<'_> {
                 let reach = reach(&cluster, outages.remove(&cluster.name));
                 survey.clusters.push(Surveyed {
                     cluster: podless_sets::Profile::of(&cluster),
+                    eks_name: podless_sets::Profile::eks_name(&cluster),
                     reach,
                     member: None,
                     is_rebuilt: false,
@@ -144,6 +145,9 @@ impl Observer<'_> {
             if let Some(found) = survey.find(&binding.name) {
                 let answered = found.member.as_ref().and_then(|member| member.held.uid.as_ref());
                 found.is_rebuilt = answered.is_some_and(|uid| Some(uid) != binding.uid.as_ref());
+                if let Some(eks_name) = &found.eks_name {
+                    found.cluster.learn(eks_name, binding.eks);
+                }
             }
         }
         for (number, rollout) in &facts.proven {

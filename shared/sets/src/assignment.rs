@@ -89,7 +89,7 @@ pub struct Receipt {
 pub struct Evidence {
     /// When an add-on that is awaited last had more updated and ready pods than ever before.
     pub progressed_at: Option<Timestamp>,
-    /// Someone has run Helm by hand since the soak began, so the cluster has not run the change all that time.
+    /// Someone has run Helm or edited a workload since the soak began, so the cluster has not run the change all that time.
     pub was_interrupted: bool,
     /// In a soak: the add-ons whose new pods have all run.
     pub ran: BTreeSet<String>,

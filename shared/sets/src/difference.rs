@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::util::digest_of;
-use podless_helm::chart::{Chart, Identity};
+use podless_helm::{
+    chart::{Chart, Identity},
+    values::ValuesReference,
+};
 use serde_json::{Value, json};
 
 use super::Rendered;
@@ -57,10 +60,20 @@ impl Rendered {
                 "config" | "packageName" | "packageVersion" => {}
                 "chart" if is_explained => {}
                 "targetNamespace" => found.push("namespace".into()),
+                "valuesFrom" if let Some(rotated) = self.rotations(earlier) => found.extend(rotated),
                 _ => found.push(field.clone()),
             }
         }
         found
+    }
+
+    /// Names the secrets and parameters that have another version, if nothing else differs in `valuesFrom`.
+    fn rotations(&self, earlier: &Self) -> Option<BTreeSet<String>> {
+        let (old, new) = (&earlier.spec.values_from, &self.spec.values_from);
+        let bare = |it: &ValuesReference| ValuesReference { version: String::new(), ..it.clone() };
+        let rotated = old.iter().zip(new).filter(|(old, new)| old != new);
+        let rotated = rotated.map(|(_, new)| format!("the version of {} {}", new.kind.as_str(), new.name));
+        old.iter().map(bare).eq(new.iter().map(bare)).then(|| rotated.collect())
     }
 
     /// Whether its chart has a lower version than the other's.

@@ -3,9 +3,10 @@
 //! It has one key for each source, and no way into any cluster. A step looks at the branch, reads the file from its
 //! head, and does what `podless apply` does, unless `decide` says to leave the set alone.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
-use podless_core::{Failure, Next, Reconciler, Settings, Step, Watch, async_trait};
+pub use podless_addons::Programs;
+use podless_core::{Failure, Next, Reconciler, Settings, Step, Watch, async_trait, ports::values::ValueAccess};
 use podless_outbound::{EcrLogins, Http};
 use podless_sets::{NOTIFY, ROLLOUTS, SOURCES};
 
@@ -21,15 +22,14 @@ pub use offer::Offer;
 pub use source::{Invalid, Memo, Outcome, Retry, Source, key, short};
 
 pub struct Sources {
-    helm: PathBuf,
+    programs: Programs,
     ecr: Arc<dyn EcrLogins>,
     http: Http,
 }
 
 impl Sources {
-    /// `helm` packs the charts that are folders.
-    pub fn new(helm: PathBuf, ecr: Arc<dyn EcrLogins>) -> Self {
-        Self { helm, ecr, http: Http::default() }
+    pub fn new(programs: Programs, ecr: Arc<dyn EcrLogins>) -> Self {
+        Self { programs, ecr, http: Http::default() }
     }
 }
 
@@ -44,8 +44,7 @@ impl Reconciler for Sources {
     }
 
     async fn step(&self, step: &Step) -> Result<Next, Failure> {
-        let options = podless_addons::Options { helm: self.helm.clone() };
-        Box::pin(step::run(step, &sync::Tools { http: &self.http, ecr: &self.ecr, options })).await
+        Box::pin(step::run(step, &sync::Tools { http: &self.http, ecr: &self.ecr, programs: &self.programs })).await
     }
 
     fn directs(&self) -> &'static [&'static str] {
@@ -58,6 +57,10 @@ impl Reconciler for Sources {
 
     fn follows_fleet(&self) -> bool {
         true
+    }
+
+    fn value_access(&self) -> ValueAccess {
+        ValueAccess::Versions
     }
 
     fn iam_actions(&self) -> &'static [&'static str] {

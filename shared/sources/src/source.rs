@@ -115,6 +115,9 @@ pub(crate) struct Kept {
     pub path: String,
     /// The digest of a pack with the objects that the file needed, or the limit that the commit is past.
     pub pack: Result<String, String>,
+    /// The digest of the [`Cache`](podless_addons::Cache) of what the commit's file has had fetched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched: Option<String>,
 }
 
 impl Source {

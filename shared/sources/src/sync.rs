@@ -3,8 +3,12 @@
 use std::{io, sync::Arc, time::Duration};
 
 use gix_hash::ObjectId;
-use podless_addons::{Client, Loaded, Options, charts};
-use podless_core::{Step, Trigger, ports::SecretError, util::text::describe};
+use podless_addons::{Cache, Client, Loaded, Programs, charts};
+use podless_core::{
+    Step, Trigger,
+    ports::SecretError,
+    util::{digest_of, text::describe},
+};
 use podless_outbound::{EcrLogins, Http};
 use podless_rollouts::{
     Fleet,
@@ -45,7 +49,7 @@ pub enum Error {
 pub struct Tools<'a> {
     pub http: &'a Http,
     pub ecr: &'a Arc<dyn EcrLogins>,
-    pub options: Options,
+    pub programs: &'a Programs,
 }
 
 pub struct Sync<'a> {
@@ -73,7 +77,8 @@ impl Sync<'_> {
         let checkout = Checkout::new(objects, head.commit, &self.source.path, &scratch.path().canonicalize()?);
         let mut client = Client::new(None, self.request_timeout(), self.tools.ecr.clone())?;
         let fleet = admin::fleet(self.step.ports()).await?;
-        let (loaded, committed_at) = (self.load(&checkout, &fleet, &client).await, checkout.committed_at());
+        let cache = self.cache(memo).await?;
+        let (loaded, committed_at) = (self.load(&checkout, &fleet, &client, &cache).await, checkout.committed_at());
         if memo.kept.is_none() {
             self.keep(head.commit, checkout.used()?, memo).await?;
         } else if checkout.lacks_objects() {
@@ -81,6 +86,7 @@ impl Sync<'_> {
             memo.kept = None;
         }
         drop(checkout);
+        self.keep_fetched(cache, memo).await?;
         let mut loaded = loaded.map_err(Error::Commit)?;
         loaded.proposal.commit.clone_from(&memo.commit);
         loaded.proposal.subscription.repository = Some(self.source.git.clone());
@@ -121,7 +127,12 @@ impl Sync<'_> {
 
     /// Remembers that a commit is past a limit, so that it is not fetched again.
     fn refuse(&self, commit: ObjectId, why: String, memo: &mut Memo) -> Error {
-        memo.kept = Some(Kept { commit: commit.to_string(), path: self.source.path.clone(), pack: Err(why.clone()) });
+        memo.kept = Some(Kept {
+            commit: commit.to_string(),
+            path: self.source.path.clone(),
+            pack: Err(why.clone()),
+            fetched: None,
+        });
         Error::Commit(why)
     }
 
@@ -133,13 +144,40 @@ impl Sync<'_> {
         let blobs = blobs(self.step.ports(), self.set);
         let digest = blobs.put(&pack, 0).await?;
         blobs.sweep(u64::MAX, |other| other == digest).await?;
-        memo.kept = Some(Kept { commit: commit.to_string(), path: self.source.path.clone(), pack: Ok(digest) });
+        memo.kept =
+            Some(Kept { commit: commit.to_string(), path: self.source.path.clone(), pack: Ok(digest), fetched: None });
         Ok(())
     }
 
-    async fn load(&self, checkout: &Checkout, fleet: &Fleet, client: &Client) -> Result<Loaded, String> {
+    /// What earlier syncs of this commit have fetched. A person who asks for a sync has everything fetched afresh.
+    async fn cache(&self, memo: &Memo) -> Result<Cache, Error> {
+        let fetched = memo.kept.as_ref().and_then(|kept| kept.fetched.as_ref());
+        let Some(digest) = fetched.filter(|_| self.step.trigger != Trigger::Request) else {
+            return Ok(Cache::default());
+        };
+        match blobs(self.step.ports(), self.set).get(digest).await {
+            Err(podless_core::Error::Row { .. }) => Ok(Cache::default()),
+            bytes => Ok(Cache::decode(&bytes?)),
+        }
+    }
+
+    async fn keep_fetched(&self, cache: Cache, memo: &mut Memo) -> Result<(), Error> {
+        let Some(Kept { pack: Ok(pack), fetched, .. }) = &mut memo.kept else { return Ok(()) };
+        let Some(bytes) = cache.encode().filter(|bytes| bytes.len() <= KEPT_LIMIT) else { return Ok(()) };
+        if *fetched != Some(digest_of(&bytes)) {
+            let blobs = blobs(self.step.ports(), self.set);
+            let digest = blobs.put(&bytes, 0).await?;
+            blobs.sweep(u64::MAX, |other| other == digest || other == pack).await?;
+            *fetched = Some(digest);
+        }
+        Ok(())
+    }
+
+    async fn load(&self, checkout: &Checkout, fleet: &Fleet, client: &Client, cache: &Cache) -> Result<Loaded, String> {
         let (file, path) = (checkout.file().map_err(|error| describe(&error))?, &self.source.path);
-        let loaded = podless_addons::load_confined(&file, checkout, fleet, client, &self.tools.options).await;
+        let tools =
+            podless_addons::Tools { client, programs: self.tools.programs, values: &*self.step.ports().values, cache };
+        let loaded = podless_addons::load_confined(&file, checkout, fleet, tools).await;
         let loaded = loaded.map_err(|problems| checkout.relative(&problems.to_string().replace('\n', "; ")))?;
         for warning in &loaded.warnings {
             tracing::info!(warning = checkout.relative(&warning.to_string()), "the file has a warning");

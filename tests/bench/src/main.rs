@@ -14,6 +14,7 @@ mod cold;
 mod console;
 mod cost;
 mod events;
+mod files;
 mod fleet;
 mod growth;
 mod health;
@@ -54,6 +55,8 @@ enum Part {
     Cost,
     /// An idle scan of 20 and of 200 healthy add-ons
     Health,
+    /// The peak memory of `apply` with an index of 120 MB, and with 200 add-ons that share a values file
+    Files,
     /// A function's peak memory while it scans 10,000 Packages
     Memory,
     /// The peak memory of `sources`, `rollouts` and `sweep` with 10,000 clusters of 20 add-ons, once
@@ -97,6 +100,7 @@ async fn main() -> Result<()> {
                 Part::Console => console::measure(report, 5 * rounds).await?,
                 Part::Cost => cost::measure(report, 5 * rounds).await?,
                 Part::Health => Box::pin(health::measure(report)).await?,
+                Part::Files => Box::pin(files::measure(report)).await?,
                 Part::Memory => scans::crowded(report, rounds).await?,
                 Part::Rollouts => Box::pin(rollouts::measure(report)).await?,
                 Part::Chain => installs::chain(report, rounds).await?,

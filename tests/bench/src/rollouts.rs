@@ -87,7 +87,8 @@ async fn register(ports: &Ports) -> Result<()> {
         cluster.vars.insert("domain".into(), format!("{name}.example.com").into());
         create(ports, &cluster).await?;
         create(ports, &Health::new(&name, PACKAGES, ports.now())).await?;
-        create(ports, &Binding { uid: Some(uid(&name)), name, holder: Id::random(), take_over: [].into() }).await
+        create(ports, &Binding { uid: Some(uid(&name)), name, holder: Id::random(), take_over: [].into(), eks: None })
+            .await
     };
     stream::iter(0..CLUSTERS).map(Ok).try_for_each_concurrent(CONCURRENCY, add).await
 }

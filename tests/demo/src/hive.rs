@@ -44,7 +44,7 @@ pub async fn play(keep: bool) -> Result<()> {
         doomed.fail_install("UnknownError", &[&zonal_failure_log()]).await?;
         doomed.wait_for(&ports, Phase::Failed).await.map(drop)
     };
-    stage.narrate(seen, failure).await?;
+    Box::pin(stage.narrate(seen, failure)).await?;
     print!("{}", podless_core::util::yaml::print(&doomed.status(&ports).await?.error)?);
 
     say("podless hive delete --wait");

@@ -4,7 +4,7 @@ use std::{fmt, fs, os::unix::fs::symlink, path::Path};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use podless_testbed::{ControlPlane, Registry, podless, scratch, tool};
+use podless_testbed::{ControlPlane, Registry, kustomize, podless, scratch, tool};
 use serde_json::{Value, json};
 
 /// Each of these variables would override one that the sandbox sets.
@@ -38,7 +38,7 @@ impl Environment {
         fs::write(folder.join("kubeconfig"), format!("{:#}\n", kubeconfig(clusters)?))?;
         // The programs' own folders have more in them, which would hide the user's programs of the same names.
         fs::create_dir(folder.join("bin"))?;
-        for command in [podless()?, tool("helm")?, tool("kubectl")?, tool("crane")?] {
+        for command in [podless()?, tool("helm")?, tool("kubectl")?, tool("crane")?, kustomize()?] {
             let program = std::path::absolute(command.get_program())?;
             symlink(&program, folder.join("bin").join(program.file_name().context("a program has no name")?))?;
         }

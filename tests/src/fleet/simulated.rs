@@ -196,7 +196,7 @@ async fn apply(ports: &Ports, names: &[&str], number: u64) -> Result<Set> {
         serde_json::from_value::<Addon>(json!({"name": name, "clusters": {}, "layers": [layer], "sources": [source]}))
     };
     let wave = |name, key: &str, value: &str, approve| {
-        let clusters = Selector([(key.into(), vec![value.into()])].into());
+        let clusters = Selector::Labels([(key.into(), vec![value.into()])].into());
         Wave { clusters, approve, soak: Duration::from_mins(10), ..Wave::named(name) }
     };
     let waves = vec![

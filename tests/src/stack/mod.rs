@@ -20,7 +20,7 @@ pub use terraform::Terraform;
 
 pub struct Stack {
     pub emulator: Emulator,
-    table: String,
+    pub table: String,
     folder: PathBuf,
 }
 
@@ -69,6 +69,7 @@ impl Stack {
             table: self.table.clone(),
             bus: Self::NAME.into(),
             secret_prefix: format!("podless/{}/", Self::NAME),
+            values_prefixes: String::new(),
         }
     }
 

@@ -53,6 +53,7 @@ async fn as_sam_expands_it_no_role_reaches_anothers_queue_or_log_group() -> Resu
         let owner = name.trim_end_matches("FunctionRole").trim_end_matches("TimerRole");
         let policies = listed(&role["Properties"]["Policies"]);
         let statements = policies.iter().flat_map(|policy| listed(&policy["PolicyDocument"]["Statement"]));
+        let statements = statements.map(|it| it.pointer("/Fn::If/1").unwrap_or(&it).clone());
         for statement in statements.filter(|statement| statement["Effect"] != "Deny") {
             for action in listed(&statement["Action"]) {
                 let (service, verb) = action.as_str().and_then(|action| action.split_once(':')).context("no action")?;
@@ -63,6 +64,8 @@ async fn as_sam_expands_it_no_role_reaches_anothers_queue_or_log_group() -> Resu
                         "sqs" | "logs" => is_own,
                         // These are named by users, or take no resource.
                         "ec2" | "ecr" | "cloudwatch" => true,
+                        "ssm" if verb == "DescribeParameters" => true,
+                        "kms" => statement["Condition"]["StringLike"]["kms:ViaService"].is_array(),
                         _ => resource != "*",
                     };
                     assert!(fits, "{name}: {action} on {resource}");

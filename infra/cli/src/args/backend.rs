@@ -4,8 +4,6 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::anyhow;
 use clap::Args;
-use podless_aws::eks::AwsEks;
-use podless_core::Ports;
 use podless_fleet::{Backend, EngineLock, Folder, LockError, Reconcilers, StackError};
 use podless_local::{Options, StateDir, StateError};
 
@@ -43,7 +41,7 @@ impl BackendArgs {
         };
         let state = Arc::new(StateDir::open(path)?);
         let Options { settings, secrets, cluster, .. } = Options::last_used(&state.ports(None).table).await?;
-        let ports = Ports { eks: Arc::new(AwsEks::default()), ..state.ports(secrets) };
+        let ports = podless_aws::with_own_credentials(state.ports(secrets));
         let folder = Folder { lock: Box::new(StateLock(state.clone())), own_cluster: cluster };
         Ok(Opened {
             backend: Backend::on_folder(folder, ports, settings, known),

@@ -1,7 +1,8 @@
 //! `--label`, `--var` and `--set`, which change single keys of a cluster's registration.
 
 use clap::Args;
-use podless_fleet::clusters::{Amendment, parse_variable};
+use podless_fleet::clusters::Amendment;
+use podless_sets::parse_variable;
 
 type KeyEdit = (String, Option<String>);
 

@@ -12,14 +12,7 @@ pub struct HelmArgs {
 }
 
 impl HelmArgs {
-    /// Helm runs in another folder and with no `PATH`, so it is looked up here.
     pub fn find(&self) -> PathBuf {
-        let on_path = || {
-            std::env::split_paths(&std::env::var_os("PATH")?)
-                .map(|dir| dir.join(&self.helm))
-                .find(|path| path.is_file())
-        };
-        let found = if self.helm.components().count() == 1 { on_path() } else { Some(self.helm.clone()) };
-        found.and_then(|found| std::path::absolute(found).ok()).unwrap_or_else(|| self.helm.clone())
+        podless_core::util::process::find(&self.helm)
     }
 }

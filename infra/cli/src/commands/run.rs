@@ -2,7 +2,6 @@ use std::{collections::BTreeSet, convert::Infallible, num::NonZeroUsize, path::P
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
-use podless_aws::eks::AwsEks;
 use podless_core::{Cluster, ClusterError, Reconciler, Settings, cluster::Connection, store::cluster_name};
 use podless_fleet::{
     Reconcilers,
@@ -75,7 +74,7 @@ impl RunArgs {
         let secrets = self.secrets.as_deref().map(std::path::absolute).transpose()?;
         let (state, cluster) = (StateDir::create(&self.state)?, self.cluster.clone().unwrap_or_default());
         let options = Options { settings, secrets, concurrency: self.concurrency.get(), cluster };
-        let host = Host::new(&state, chosen, options).await?.with_eks(Arc::new(AwsEks::default()));
+        let host = Host::new(&state, chosen, options).await?.with_ports(podless_aws::with_own_credentials);
         if let Some((name, connection, access)) = own {
             let own = OwnCluster {
                 name,

@@ -22,7 +22,7 @@ const WAITING_LANES: usize = 4;
 /// matches it, and one more process takes the tests that match none.
 ///
 /// Tests that share a stack or a control plane belong in one group, since each process starts its own.
-const GROUPS: [&[&str]; 8] = [
+const GROUPS: [&[&str]; 9] = [
     &["rollouts::changes"],
     &["rollouts::soaks", "rollouts::notify"],
     &[
@@ -33,6 +33,7 @@ const GROUPS: [&[&str]; 8] = [
         "rollouts::sources",
         "sandbox",
     ],
+    &["rollouts::argocd", "rollouts::aws_values", "rollouts::repository"],
     &["rollouts", "redeploy"],
     &["packages::aws", "template", "backends"],
     &["packages"],

@@ -17,7 +17,7 @@ use oci_client::{
 };
 use podless_core::util::{digest_of, text};
 use podless_helm::registry::{Access, Address, Registry, RegistryError};
-use podless_outbound::{Authorization, Call, EcrLogins, HttpError, Login};
+use podless_outbound::{Authorization, Call, EcrLogins, HttpError, Login, Reply};
 use url::Url;
 
 use super::{
@@ -61,16 +61,21 @@ impl Client {
         Ok(Self { registry: Registry::with_ecr(ecr), access, configs, helped: Mutex::default() })
     }
 
-    pub(super) async fn get(&self, url: &Url, login: Option<&Login>, limit: usize) -> Result<Vec<u8>, Error> {
+    pub(super) async fn get(
+        &self,
+        url: &Url,
+        login: Option<&Login>,
+        adjust: impl FnOnce(Call) -> Call,
+    ) -> Result<Reply, Error> {
         let login = login.map(|login| Authorization::basic(&login.user, &login.password)).transpose()?;
-        let call = Call::get(url.clone(), self.access.timeout).authorized(login.as_ref()).reading(limit);
+        let call = adjust(Call::get(url.clone(), self.access.timeout).authorized(login.as_ref()));
         let reply = self.registry.client(&self.access)?.send(call).await.map_err(|error| match error {
             HttpError::TimedOut(waited) => RegistryError::TimedOut(waited),
             other => other.into(),
         });
         let url = Redacted(url).to_string();
         match reply {
-            Ok(reply) if reply.status.is_success() => Ok(reply.body),
+            Ok(reply) if reply.status.is_success() || reply.status == http::StatusCode::NOT_MODIFIED => Ok(reply),
             Ok(reply) => Err(Error::Answer { url, status: reply.status }),
             Err(source) => Err(Error::Fetch { url, source }),
         }

@@ -39,6 +39,11 @@ pub enum Error {
         .0.display()
     )]
     PrivateKey(PathBuf),
+    #[error("its dependency {name}")]
+    Dependency { name: String, source: Box<Self> },
+    /// Why a dependency cannot be found, in words.
+    #[error("{0}")]
+    NoDependency(String),
     #[error("it has no Chart.yaml")]
     NoMetadata,
     #[error("reading its Chart.yaml")]

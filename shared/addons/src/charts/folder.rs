@@ -25,13 +25,18 @@ pub struct Packer<'a> {
 impl Packer<'_> {
     pub fn pack(&self, folder: impl AsRef<Path>) -> Result<Vec<u8>, Error> {
         let folder = std::path::absolute(self.list.parent().unwrap_or(Path::new("")).join(folder))?;
-        let (mut files, list) = (self.helm_package(&folder)?, self.list.canonicalize().ok());
+        self.pack_copy(&folder, &folder)
+    }
+
+    /// Packs `copy`, which is the chart's `folder` with other subcharts. Both paths are absolute.
+    pub fn pack_copy(&self, folder: &Path, copy: &Path) -> Result<Vec<u8>, Error> {
+        let (mut files, list) = (self.helm_package(copy)?, self.list.canonicalize().ok());
         files.retain(|path, content| {
             let on_disk = folder.join(within_chart(path));
             let is_list = list.is_some() && on_disk.canonicalize().ok() == list;
-            !(is_list || is_state(&on_disk, &folder) || is_output(path, content))
+            !(is_list || is_state(&on_disk, folder) || is_output(path, content))
         });
-        self.seal(&files, &folder)
+        self.seal(&files, folder)
     }
 
     /// Packs an archive again, so that the time at which it was made does not count.

@@ -1,16 +1,17 @@
 //! A classic chart repository: an `index.yaml`, and the archives that it points to.
 
-use std::collections::HashMap;
+use std::{collections::BTreeSet, sync::Arc};
 
-use podless_core::util::{digest_of, text::decode_lossy, yaml};
+use podless_core::util::{digest_of, yaml};
 use podless_helm::registry::{Address, LAYER_LIMIT};
-use podless_outbound::{Login, join};
-use serde::Deserialize;
+use podless_outbound::{Call, Login, join};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{
     client::{Client, Redacted, helm_config, read_text},
     error::Error,
+    index::{Index, Listed},
     range,
 };
 
@@ -22,20 +23,15 @@ pub struct Repository {
     login: Option<Login>,
     /// The login also goes to archives on other hosts.
     passes_login: bool,
+    pub listing: Listing,
+}
+
+/// What an index said of some charts, and what it takes to ask whether the index has changed since.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Listing {
     index: Index,
-}
-
-/// Anything may be missing or null. Helm passes over such an entry, which is usually another chart's.
-#[derive(Deserialize)]
-struct Index {
-    entries: Option<HashMap<String, Option<Vec<Option<Listed>>>>>,
-}
-
-#[derive(Deserialize)]
-struct Listed {
-    version: Option<String>,
-    urls: Option<Vec<Option<String>>>,
-    digest: Option<String>,
+    etag: Option<String>,
+    last_modified: Option<String>,
 }
 
 /// What `helm repo add` has stored.
@@ -47,6 +43,7 @@ struct Added {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct AddedRepository {
+    name: String,
     url: String,
     username: String,
     password: String,
@@ -70,24 +67,44 @@ impl Download {
     /// A login in the URL wins over the one that is given.
     pub async fn from_url(mut url: Url, login: Option<Login>, client: &Client) -> Result<Self, Error> {
         let login = Login::take_from(&mut url).or(login);
-        let archive = client.get(&url, login.as_ref(), LAYER_LIMIT).await?;
+        let archive = client.get(&url, login.as_ref(), |call| call.reading(LAYER_LIMIT)).await?.body;
         let is_public = login.is_none() && url.query().is_none() && !client.needs_authority(&url).await;
         Ok(Self { public: is_public.then(|| (Redacted(&url).to_string(), digest_of(&archive))), archive })
     }
 }
 
 impl Repository {
-    pub async fn open(from: &str, client: &Client) -> Result<Self, Error> {
+    /// It knows only the charts of these names. `earlier` is kept if the index has not changed since.
+    pub async fn open(
+        from: &str,
+        names: BTreeSet<String>,
+        earlier: Option<Listing>,
+        client: &Client,
+    ) -> Result<Self, Error> {
         let mut url = Url::parse(from).map_err(Error::Url)?;
         let (login, passes_login) = match Login::take_from(&mut url) {
             Some(login) => (Some(login), false),
             None => added_login(&url)?,
         };
         let index_url = join(&url, ["index.yaml"])?;
-        let bytes = client.get(&index_url, login.as_ref(), INDEX_LIMIT).await?;
-        let index = parse(&decode_lossy(&bytes));
+        let file = Arc::new(tempfile::tempfile()?);
+        let adjust = |call: Call| {
+            let call = call.reading(INDEX_LIMIT).saving_to(file.clone());
+            match &earlier {
+                Some(Listing { etag: Some(etag), .. }) => call.with_header("if-none-match", etag),
+                Some(Listing { last_modified: Some(time), .. }) => call.with_header("if-modified-since", time),
+                _ => call,
+            }
+        };
+        let reply = client.get(&index_url, login.as_ref(), adjust).await?;
+        if let Some(listing) = earlier.filter(|_| !reply.status.is_success()) {
+            return Ok(Self { index_url, login, passes_login, listing });
+        }
+        let index =
+            tokio::task::spawn_blocking(move || Index::read(&file, &names)).await.map_err(std::io::Error::other)??;
         let index = index.map_err(|source| Error::Index { url: Redacted(&index_url).to_string(), source })?;
-        Ok(Self { index_url, login, passes_login, index })
+        let [etag, last_modified] = ["etag", "last-modified"].map(|name| reply.header(name).map(String::from));
+        Ok(Self { index_url, login, passes_login, listing: Listing { index, etag, last_modified } })
     }
 
     /// The version that Helm would take for `wanted`, which may be a range.
@@ -121,10 +138,8 @@ impl Repository {
 
     /// Each with its version.
     fn entries(&self, name: &str) -> Result<impl Iterator<Item = (&str, &Listed)> + use<'_>, Error> {
-        let all = self.index.entries.as_ref().and_then(|entries| entries.get(name)?.as_ref());
-        let all =
-            all.ok_or_else(|| Error::NoChart { index: Redacted(&self.index_url).to_string(), name: name.into() })?;
-        Ok(all.iter().flatten().filter_map(|listed| Some((listed.version.as_deref()?, listed))))
+        let no_chart = || Error::NoChart { index: Redacted(&self.index_url).to_string(), name: name.into() };
+        self.listing.index.entries(name).ok_or_else(no_chart)
     }
 
     fn lacks(&self, name: &str, version: &str) -> Error {
@@ -133,17 +148,9 @@ impl Repository {
     }
 }
 
-impl Listed {
-    fn url(&self) -> Option<&str> {
-        self.urls.iter().flatten().flatten().next().map(String::as_str)
-    }
-}
-
-/// `helm repo index --json` writes JSON, whose escapes YAML does not all share.
-fn parse(text: &str) -> Result<Index, yaml::YamlError> {
-    // The fields of one version of one chart are at the fourth level, and most of an index is their descriptions.
-    let is_needed = |depth, key: &str| depth != 4 || matches!(key, "version" | "urls" | "digest");
-    serde_json::from_str(text).or_else(|_| yaml::parse_large(text, is_needed))
+/// The URL of the repository that `helm repo add` has under this name.
+pub fn added_url(name: &str) -> Result<Option<String>, Error> {
+    Ok(added()?.into_iter().find(|added| added.name == name).map(|added| added.url))
 }
 
 /// The repositories of `helm repo add`.

@@ -8,20 +8,20 @@ use podless_sets::Profile;
 use super::findings::Findings;
 use crate::{
     file::Draft,
-    problem::{Report, nearest},
+    problem::{Place, Report, nearest},
 };
 
-/// For each add-on, those that it needs, each with its line.
-type Graph<'a> = BTreeMap<&'a str, &'a [(String, u64)]>;
+/// For each add-on, those that it needs, each with its place.
+type Graph<'a> = BTreeMap<&'a str, &'a [(String, Place)]>;
 
 pub fn check(drafts: &[Draft], clusters: &[Profile], findings: &mut Findings, report: &mut Report) {
     let by_name: BTreeMap<_, _> = drafts.iter().map(|draft| (draft.addon.name.as_str(), draft)).collect();
     for (name, draft) in &by_name {
         let needs = draft.notes.iter().filter_map(|notes| notes.needs.as_ref()).flatten();
-        for (need, line) in needs.filter(|(need, _)| !by_name.contains_key(need.as_str())) {
+        for (need, place) in needs.filter(|(need, _)| !by_name.contains_key(need.as_str())) {
             let hint = nearest(need, by_name.keys().copied()).map(|near| format!("; did you mean {near}?"));
             report.error(
-                *line,
+                *place,
                 format!("{name} depends on {need}, which is not in the file{}", hint.unwrap_or_default()),
             );
         }
@@ -31,9 +31,9 @@ pub fn check(drafts: &[Draft], clusters: &[Profile], findings: &mut Findings, re
     let mut graphs = BTreeSet::from([own.collect::<Graph<'_>>()]);
     for cluster in clusters {
         let graph = graph(drafts, cluster);
-        for (name, (need, line)) in graph.iter().flat_map(|(name, needs)| needs.iter().map(move |need| (name, need))) {
+        for (name, (need, place)) in graph.iter().flat_map(|(name, needs)| needs.iter().map(move |need| (name, need))) {
             if !graph.contains_key(need.as_str()) && by_name.get(need.as_str()).is_some_and(|it| !it.is_unplaced) {
-                findings.add(report.place(*line), format!("{name} depends on {need}, which is not selected"), cluster);
+                findings.add(*place, format!("{name} depends on {need}, which is not selected"), cluster);
             }
         }
         graphs.insert(graph);
@@ -56,9 +56,8 @@ fn graph<'a>(drafts: &'a [Draft], cluster: &Profile) -> Graph<'a> {
 fn latecomers(draft: &Draft) -> impl Iterator<Item = Profile> {
     let overrides = draft.addon.layers.iter().zip(&draft.notes).skip(1).filter(|(_, notes)| notes.needs.is_some());
     overrides.map(|(layer, _)| {
-        let wanted = draft.addon.clusters.0.iter().chain(&layer.clusters.0);
         let labels: BTreeMap<_, _> =
-            wanted.filter_map(|(key, any)| Some((key.clone(), any.first()?.clone()))).collect();
+            draft.addon.clusters.example().into_iter().chain(layer.clusters.example()).collect();
         Profile { name: labels.get("name").cloned().unwrap_or_default(), labels: labels.into(), ..Profile::default() }
     })
 }
@@ -74,8 +73,8 @@ fn cycles(graph: &Graph<'_>, report: &mut Report) {
         let first = (0..cycle.len()).min_by_key(|index| cycle[*index]).unwrap_or(0);
         cycle.rotate_left(first);
         cycle.push(cycle[0]);
-        let line = edges(cycle[0]).find(|(need, _)| need == cycle[1]).map_or(1, |(_, line)| *line);
-        report.error(line, format!("the dependencies form a cycle: {}", cycle.join(" -> ")));
+        let place = edges(cycle[0]).find(|(need, _)| need == cycle[1]).map_or(Place::START, |(_, place)| *place);
+        report.error(place, format!("the dependencies form a cycle: {}", cycle.join(" -> ")));
         reported.extend(cycle);
     }
 }

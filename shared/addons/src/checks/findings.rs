@@ -24,7 +24,7 @@ impl Findings {
                 ..=NAMED => format!("clusters {named}"),
                 count => format!("clusters {named} and {} more", count - NAMED),
             };
-            report.error_at(&place, format!("{message}, on {clusters}"));
+            report.error(place, format!("{message}, on {clusters}"));
         }
     }
 }

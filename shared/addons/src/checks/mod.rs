@@ -27,27 +27,40 @@ pub fn check(set: &Set, plan: &WantedCharts, fleet: &Fleet, report: &mut Report)
         specs::check(draft, plan, &fleet.clusters, &mut findings, report);
     }
     for cluster in &fleet.clusters {
-        releases(set, cluster, &mut findings, report);
+        neighbours(set, cluster, &mut findings);
     }
     waves(set, fleet, &mut findings, report);
-    claims(set, fleet, &mut findings, report);
+    claims(set, fleet, &mut findings);
     findings.report(report);
 }
 
 fn selectors(draft: &Draft, fleet: &Fleet, report: &mut Report) {
-    let (name, is_written) = (&draft.addon.name, |it: &Selector| !it.0.is_empty() && *it != nobody());
+    let (name, is_written) = (&draft.addon.name, |it: &Selector| *it != Selector::default() && *it != nobody());
     let selected: Vec<_> = fleet.clusters.iter().filter(|cluster| draft.addon.clusters.matches(cluster)).collect();
     if selected.is_empty() {
         if is_written(&draft.addon.clusters) {
-            report.warn(draft.line_of(&[0], &["clusters"]), format!("{name} matches no cluster"));
+            let hint = meant_name(&draft.addon.clusters, fleet);
+            report.warn(draft.place_of(&[0], &["clusters"]), format!("{name} matches no cluster{hint}"));
         }
         return;
     }
     for (index, layer) in draft.addon.layers.iter().enumerate() {
         if is_written(&layer.clusters) && !selected.iter().any(|cluster| layer.clusters.matches(cluster)) {
-            report.warn(draft.line_of(&[index], &["clusters"]), format!("an override of {name} matches no cluster"));
+            report.warn(draft.place_of(&[index], &["clusters"]), format!("an override of {name} matches no cluster"));
         }
     }
+}
+
+/// `clusters: prod` asks for a label called `prod`, which is rarely what its author meant.
+fn meant_name(selector: &Selector, fleet: &Fleet) -> String {
+    let Selector::Requirements(terms) = selector else { return String::new() };
+    let word = terms.iter().find(|term| term.values.is_none() && !term.is_negated).map(|term| &term.key);
+    let mut labels = fleet
+        .clusters
+        .iter()
+        .flat_map(|it| it.labels.iter().map(|(key, value)| (key.as_str(), value)).chain([("name", &it.name)]));
+    let meant = labels.find(|(_, value)| Some(*value) == word);
+    meant.map(|(key, value)| format!("; did you mean `{key}={value}`?")).unwrap_or_default()
 }
 
 /// A field of the add-on's spec on this cluster.
@@ -55,38 +68,47 @@ fn field<'a>(draft: &'a Draft, cluster: &'a Profile, name: &str) -> Option<&'a V
     draft.addon.layers_for(cluster).filter_map(|layer| layer.spec.get(name)).last()
 }
 
-fn releases(set: &Set, cluster: &Profile, findings: &mut Findings, report: &Report) {
-    let mut taken = BTreeMap::new();
+/// Finds the add-ons that would share a release on the cluster, or that disagree about a namespace.
+fn neighbours(set: &Set, cluster: &Profile, findings: &mut Findings) {
+    let (mut releases, mut marks) = (BTreeMap::new(), BTreeMap::new());
     for draft in set.drafts.iter().filter(|draft| draft.addon.clusters.matches(cluster)) {
-        let name = draft.addon.name.as_str();
-        let [namespace, release] = ["targetNamespace", "releaseName"]
-            .map(|it| field(draft, cluster, it).and_then(Value::as_str).unwrap_or(name));
-        if let Some(other) = taken.insert((namespace, release), name) {
-            let line = draft.line_of(&draft.layers_for(cluster).unwrap_or_default(), &["releaseName"]);
+        let (name, Ok(fields)) = (draft.addon.name.as_str(), draft.addon.fields_for(cluster)) else { continue };
+        let place = |field| draft.place_of(&draft.layers_for(cluster).unwrap_or_default(), &[field]);
+        let [namespace, release] = ["targetNamespace", "releaseName"].map(|it| fields[it].as_str().unwrap_or(name));
+        if let Some(other) = releases.insert(format!("{namespace}/{release}"), name) {
             let message = format!("{other} and {name} would both be the release {namespace}/{release}");
-            findings.add(report.place(line), message, cluster);
+            findings.add(place("releaseName"), message, cluster);
+        }
+        for (field, noun) in [("namespaceLabels", "label"), ("namespaceAnnotations", "annotation")] {
+            for (key, value) in fields[field].as_object().into_iter().flatten() {
+                let mark = format!("the {noun} {key} of the namespace {namespace}");
+                if let Some((other, _)) = marks.insert(mark.clone(), (name, value.clone())).filter(|it| it.1 != *value)
+                {
+                    findings.add(place(field), format!("{other} and {name} disagree about {mark}"), cluster);
+                }
+            }
         }
     }
 }
 
 fn waves(set: &Set, fleet: &Fleet, findings: &mut Findings, report: &mut Report) {
-    let Some((line, lines)) = &set.wave_lines else { return };
-    let mut is_used = vec![false; lines.len()];
+    let Some((place, places)) = &set.wave_places else { return };
+    let mut is_used = vec![false; places.len()];
     for cluster in &fleet.clusters {
         match set.policy.wave_of(cluster) {
             Some(wave) => is_used[wave] = true,
             None if set.drafts.iter().any(|draft| draft.addon.clusters.matches(cluster)) => {
-                findings.add(report.place(*line), "no wave matches, so nothing would be installed".into(), cluster);
+                findings.add(*place, "no wave matches, so nothing would be installed".into(), cluster);
             }
             None => {}
         }
     }
-    for ((wave, line), _) in set.policy.waves.iter().zip(lines).zip(is_used).filter(|(_, is_used)| !is_used) {
-        report.warn(*line, format!("wave {} matches no cluster", wave.name));
+    for ((wave, place), _) in set.policy.waves.iter().zip(places).zip(is_used).filter(|(_, is_used)| !is_used) {
+        report.warn(*place, format!("wave {} matches no cluster{}", wave.name, meant_name(&wave.clusters, fleet)));
     }
 }
 
-fn claims(set: &Set, fleet: &Fleet, findings: &mut Findings, report: &Report) {
+fn claims(set: &Set, fleet: &Fleet, findings: &mut Findings) {
     let Some(ours) = &set.name else { return };
     let clusters: BTreeMap<_, _> = fleet.clusters.iter().map(|cluster| (&cluster.name, cluster)).collect();
     let drafts: BTreeMap<_, _> = set.drafts.iter().map(|draft| (&draft.addon.name, draft)).collect();
@@ -99,6 +121,6 @@ fn claims(set: &Set, fleet: &Fleet, findings: &mut Findings, report: &Report) {
             true => format!("{addon} needs `adopt: true`, since it is left over from the set {set}"),
             false => format!("{addon} belongs to the set {set}"),
         };
-        findings.add(report.place(draft.line), message, cluster);
+        findings.add(draft.place, message, cluster);
     }
 }

@@ -1,25 +1,32 @@
-//! Reads a set's file and its values files. It knows nothing of the fleet, and asks no server.
+//! Reads a set's file, the files that it includes, and its values files. It knows nothing of the fleet, and asks no server.
 
 use podless_core::util::yaml;
 use podless_helm::registry::Address;
 use podless_rollouts::policy::Policy;
 use podless_sets::notification::Receiver;
+use serde_json::Value;
 
 use crate::{
-    disk::{self, Home},
-    problem::Report,
+    disk, documents,
+    home::Home,
+    problem::{Place, Report},
 };
 
 mod addon;
+mod defaults;
+mod fields;
+mod include;
+mod near_miss;
 mod notify;
 mod policy;
 mod schema;
 mod shape;
+mod uses;
 mod values;
 
 pub use addon::{Draft, label, nobody};
 pub use schema::schema;
-pub use values::{Use, Uses, find_uses};
+pub use uses::{Use, Uses, find_uses};
 
 const FILE_LIMIT: usize = 2 << 20;
 
@@ -31,8 +38,8 @@ pub struct Set {
     pub mirror: Option<String>,
     pub policy: Policy,
     pub receivers: Vec<Receiver>,
-    /// The line of `waves`, and that of each wave. `None` if it has none, or their selectors are in doubt.
-    pub wave_lines: Option<(u64, Vec<u64>)>,
+    /// Where `waves` is, and each wave. `None` if it has none, or their selectors are in doubt.
+    pub wave_places: Option<(Place, Vec<Place>)>,
 }
 
 /// `None` if it is not even YAML.
@@ -40,30 +47,43 @@ pub fn read(home: Home<'_>, report: &mut Report) -> Option<Set> {
     let file = home.file;
     let text =
         if file == "-" { disk::read_text(std::io::stdin(), FILE_LIMIT) } else { disk::read_file(file, FILE_LIMIT) };
-    let text = text.map_err(|error| report.error(1, format!("cannot read the file: {error}"))).ok()?;
-    let mut documents = disk::documents(yaml::nodes(&text), &report.place(1), report)?.into_iter();
-    let Some(first) = documents.next() else {
-        report.error(1, "the file is empty; it needs `name` and `addons`");
-        return None;
-    };
-    if let Some(second) = documents.next() {
-        report.error(second.line, "a second document starts here, and a file holds one set");
+    let text = text.map_err(|error| report.error(Place::START, format!("cannot read the file: {error}"))).ok()?;
+    let top = parse(&text, Place::START, &schema::of_set(), "`name` and `addons`", report)?;
+    if top.get("addons").or(top.get("include")).is_none() && !top.is_refused() {
+        report.error(top.place, "the file needs `addons`");
     }
-    let line = first.line;
-    let top = shape::check(first, line, &schema(), "", report);
 
-    let (mut values, addons) =
-        (values::Reader::new(home), top.get("addons").into_iter().flat_map(shape::Checked::fields));
+    let (addons, mut values) = (include::addons(&top, home, report), values::Reader::new(home));
+    let draft = |(name, own): (String, _)| {
+        let layers = defaults::apply(top.get("defaults"), &name, own);
+        Draft::read(&name, &layers, &mut values, report)
+    };
+    let drafts = addons.into_iter().map(draft).collect();
+    values.warn_of_unused(report);
     let waves =
         top.get("waves").filter(|waves| !waves.is_refused() && waves.items().iter().all(|it| it.selector().is_some()));
     Some(Set {
         name: top.parse("name", addon::label, report),
-        drafts: addons.map(|(name, addon)| Draft::read(name, addon, &mut values, report)).collect(),
+        drafts,
         mirror: top.get("mirror").and_then(|field| mirror(field, report)),
         policy: policy::read(&top, report),
         receivers: notify::read(&top, report),
-        wave_lines: waves.map(|waves| (waves.line, waves.items().iter().map(|wave| wave.line).collect())),
+        wave_places: waves.map(|waves| (waves.place, waves.items().iter().map(|wave| wave.place).collect())),
     })
+}
+
+/// `needs` names the fields that the file must have.
+fn parse(text: &str, start: Place, schema: &Value, needs: &str, report: &mut Report) -> Option<shape::Checked> {
+    let mut documents = documents::read(text, yaml::nodes, start, report)?.into_iter();
+    let Some(first) = documents.next() else {
+        report.error(start, format!("the file is empty; it needs {needs}"));
+        return None;
+    };
+    if let Some(second) = documents.next() {
+        report.error(start.at(second.line), "a second document starts here, and a file holds one set");
+    }
+    let place = start.at(first.line);
+    Some(shape::check(first, place, schema, "", report))
 }
 
 fn mirror(field: &shape::Checked, report: &mut Report) -> Option<String> {
@@ -71,7 +91,7 @@ fn mirror(field: &shape::Checked, report: &mut Report) -> Option<String> {
     if Address::parse(text, "chart").is_err() {
         // It is not quoted, since it may have a password.
         report
-            .error(field.line, "mirror must be a registry's host and path, such as oci://registry.example.com/charts");
+            .error(field.place, "mirror must be a registry's host and path, such as oci://registry.example.com/charts");
         return None;
     }
     Some(text.into())

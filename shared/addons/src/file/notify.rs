@@ -13,10 +13,10 @@ pub fn read(top: &Checked, report: &mut Report) -> Vec<Receiver> {
     for entry in top.list("notify").iter().filter(|entry| entry.value().is_some()) {
         match receiver(entry) {
             Ok(new) if receivers.iter().any(|earlier| earlier.to_string() == new.to_string()) => {
-                report.error(entry.line, format!("notify has {new} twice; give one entry all its events"));
+                report.error(entry.place, format!("notify has {new} twice; give one entry all its events"));
             }
             Ok(new) => receivers.push(new),
-            Err(mistake) => report.error(entry.line, mistake),
+            Err(mistake) => report.error(entry.place, mistake),
         }
     }
     receivers

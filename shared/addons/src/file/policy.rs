@@ -16,7 +16,7 @@ pub fn read(top: &Checked, report: &mut Report) -> Policy {
     for written in top.list("waves") {
         let wave = wave(written, report);
         if !wave.name.is_empty() && waves.iter().any(|earlier| earlier.name == wave.name) {
-            report.error(written.line, format!("two waves are called {}", wave.name));
+            report.error(written.place, format!("two waves are called {}", wave.name));
         }
         waves.push(wave);
     }
@@ -32,7 +32,7 @@ fn wave(wave: &Checked, report: &mut Report) -> Wave {
     let default = Wave::named(&wave.parse("name", name, report).unwrap_or_default());
     let count = |name| usize::try_from(wave.get(name)?.value()?.as_u64()?).ok();
     for alarm in wave.list("alarms").iter().filter(|alarm| alarm.text() == Some("")) {
-        report.error(alarm.line, "an alarm needs a name or an ARN");
+        report.error(alarm.place, "an alarm needs a name or an ARN");
     }
     Wave {
         clusters: wave.selector().unwrap_or_default(),

@@ -9,20 +9,43 @@ pub const MAX_ADDONS: usize = 200;
 pub const MAX_WAVES: usize = 50;
 const MAX_RECEIVERS: usize = 10;
 
+/// These two keywords are podless's own. Editors pass over them.
+pub const TAKES_VARIABLES: &str = "x-takes-variables";
+pub const IS_SELECTOR: &str = "x-label-selector";
+
 /// Fields of a Package's spec that podless fills in, each with the field of the file that it comes from.
 pub const DERIVED: [(&str, &str); 4] =
     [("packageName", "chart"), ("packageVersion", "version"), ("config", "values"), ("targetNamespace", "namespace")];
 
-/// A JSON Schema for editors.
+/// A JSON Schema for editors. It takes a set's file, and also a file that one includes.
 pub fn schema() -> Value {
-    let mut schema = object(
-        &["name", "addons"],
+    let mut schema = of_set();
+    let is_included = json!({"required": ["addons"], "maxProperties": 1});
+    schema["anyOf"] = json!([{"required": ["name", "addons"]}, {"required": ["name", "include"]}, is_included]);
+    schema["required"] = json!([]);
+    (schema["$schema"], schema["title"]) =
+        (json!("http://json-schema.org/draft-07/schema#"), json!("A set of add-ons"));
+    schema
+}
+
+pub fn of_included() -> Value {
+    object(&["addons"], json!({"addons": addons()}))
+}
+
+pub fn of_set() -> Value {
+    let mut defaults = object(&[], addon_fields());
+    defaults["description"] =
+        json!("Fields for every add-on to which they can apply. Its values come before the add-on's own.");
+    object(
+        &["name"],
         json!({
             "name": text("The set's name. A stack may hold several sets."),
-            "addons": {
-                "description": "Each becomes a Package and a Helm release of that name, on each cluster that it selects.",
-                "type": "object", "maxProperties": MAX_ADDONS, "additionalProperties": addon(),
+            "include": {
+                "description": "Files or patterns, each with more `addons`. The paths in one are relative to it.",
+                "type": ["array", "string"], "items": {"type": "string"},
             },
+            "defaults": defaults,
+            "addons": addons(),
             "mirror": text("An OCI registry to which `apply` copies every chart, such as `oci://registry.example.com/charts`."),
             "waves": {
                 "description": "A cluster is in the first wave that matches it. The default is one wave, called `all`.",
@@ -37,33 +60,87 @@ pub fn schema() -> Value {
                 "type": "array", "maxItems": MAX_RECEIVERS, "items": receiver(),
             },
         }),
-    );
-    (schema["$schema"], schema["title"]) =
-        (json!("http://json-schema.org/draft-07/schema#"), json!("A set of add-ons"));
-    schema
+    )
 }
 
-fn addon() -> Value {
+fn addons() -> Value {
+    let mut fields = addon_fields();
+    let mut layer = object(&["clusters"], fields.clone());
+    layer["properties"]["clusters"] = selector("The override is for these clusters.");
+    fields["overrides"] =
+        json!({"description": "Each that matches is merged on top, in order.", "type": "array", "items": layer});
+    json!({
+        "description": "Each becomes a Package and a Helm release of that name, on each cluster that it selects.",
+        "type": "object", "maxProperties": MAX_ADDONS, "additionalProperties": object(&[], fields),
+    })
+}
+
+fn addon_fields() -> Value {
+    let optional = json!({"description": "Whether the file may be absent.", "type": "boolean"});
+    let mut values_file = object(&["path"], json!({"path": text("A file of Helm values."), "optional": optional}));
+    values_file["type"] = json!(["string", "object"]);
     let mut fields = package_fields();
     let own = json!({
         "chart": text("An `oci://` address, a name in `repository`, an archive's URL, or the path of a folder or an archive."),
         "repository": text("The URL of a chart repository, or an `oci://` address under which the chart is."),
         "version": {"description": "A version, or a range as Helm reads it. The default is the newest stable one.", "type": ["string", "number"]},
-        "manifests": text("In place of `chart`: a file or folder of plain YAML, installed as a release."),
+        "manifests": {
+            "description": "In place of `chart`: plain YAML, installed as a release. It is a file, a folder or an HTTPS address, or a list of them.",
+            "type": ["string", "array"], "minItems": 1, "items": {"type": "string"},
+        },
+        "kustomize": text("In place of `chart`: a folder that Kustomize builds. The result is treated as `manifests`."),
+        "kustomization": kustomization(),
+        "substitute": mapping("With `kustomize`: the values of Flux's `${NAME}` variables, which are replaced after the build."),
         "namespace": text("Where the release goes. It is created if absent. The default is the add-on's name."),
         "clusters": selector("The default is all clusters."),
-        "valuesFiles": texts("Files of Helm values, merged in order."),
+        "valuesFiles": {"description": "Files of Helm values, merged in order.", "type": "array", "items": values_file},
         "values": {"description": "Helm values, merged over `valuesFiles`. Secrets belong in `valuesFrom`.", "type": "object"},
         "dependsOn": texts("Add-ons of this file that must be ready first."),
     });
     fields.extend(own.as_object().cloned().unwrap_or_default());
     let mut fields = Value::Object(fields);
     fields["wait"]["default"] = json!(true);
-    let mut layer = object(&["clusters"], fields.clone());
-    layer["properties"]["clusters"] = selector("The override is for these clusters.");
-    fields["overrides"] =
-        json!({"description": "Each that matches is merged on top, in order.", "type": "array", "items": layer});
-    object(&[], fields)
+    let reference = &mut fields["valuesFrom"]["items"]["properties"];
+    // podless fills in the version.
+    reference.as_object_mut().map(|fields| fields.remove("version"));
+    allow_variables(&mut reference["name"]);
+    let paths = ["chart", "manifests", "kustomize", "valuesFiles"];
+    let others = ["kustomization", "substitute", "namespace", "releaseName", "namespaceLabels", "namespaceAnnotations"];
+    paths.into_iter().chain(others).for_each(|name| allow_variables(&mut fields[name]));
+    fields
+}
+
+/// The fields that Flux and Argo CD set on a folder's kustomization.
+fn kustomization() -> Value {
+    let (word, switch) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let list = |required, fields| json!({"type": "array", "items": object(&[required], fields)});
+    let labels = json!({"pairs": mapping("The labels."), "includeSelectors": switch, "includeTemplates": switch});
+    let mut schema = object(
+        &[],
+        json!({
+            "namespace": word, "namePrefix": word, "nameSuffix": word,
+            "labels": list("pairs", labels),
+            "commonAnnotations": mapping("Annotations for every object."),
+            "images": list("name", json!({"name": word, "newName": word, "newTag": word, "digest": word})),
+            "replicas": list("name", json!({"name": word, "count": {"type": "integer", "minimum": 0}})),
+            "components": texts("Relative to the folder."),
+            "patches": package_fields().remove("patches"),
+        }),
+    );
+    schema["description"] = json!("With `kustomize`: fields of a kustomization that is laid over the folder's own.");
+    schema
+}
+
+fn allow_variables(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    for (keyword, inner) in keywords.iter_mut() {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(allow_variables),
+            ("items" | "additionalProperties", inner) => allow_variables(inner),
+            _ => {}
+        }
+    }
+    keywords.insert(TAKES_VARIABLES.into(), true.into());
 }
 
 fn wave() -> Value {
@@ -128,10 +205,15 @@ fn texts(description: &str) -> Value {
     json!({"description": description, "type": "array", "items": {"type": "string"}})
 }
 
+fn mapping(description: &str) -> Value {
+    json!({"description": description, "type": "object", "additionalProperties": {"type": "string"}})
+}
+
 fn selector(more: &str) -> Value {
     json!({
-        "description": format!("Labels that must all match. A list of values means any of them. {more}"),
-        "type": "object",
+        "description": format!("Labels that must all match, where a list means any of its values; or a selector as `kubectl -l` takes it. {more}"),
+        "type": ["object", "string"],
+        IS_SELECTOR: true,
         "additionalProperties": {"type": ["string", "number", "boolean", "array"], "items": {"type": ["string", "number", "boolean"]}},
     })
 }

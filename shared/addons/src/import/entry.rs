@@ -10,8 +10,10 @@ use url::Url;
 use super::survey::Survey;
 use crate::charts::Redacted;
 
+#[derive(Default)]
 pub struct Found {
-    pub context: String,
+    /// The flags with which `podless cluster add` registers it.
+    pub flags: String,
     pub addons: BTreeMap<String, Entry>,
     /// About what is left out.
     pub notes: Vec<String>,
@@ -28,7 +30,7 @@ pub struct Entry {
 impl Found {
     pub fn new(survey: &Survey) -> Self {
         let notes = survey.unreadable.iter().map(|problem| format!("left out: {problem}")).collect();
-        Self { context: survey.context.clone(), addons: BTreeMap::new(), notes }
+        Self { flags: format!("--context {}", survey.context), addons: BTreeMap::new(), notes }
     }
 }
 
@@ -41,6 +43,18 @@ impl Entry {
         entry.set("releaseName", Some(release).filter(|release| *release != addon));
         entry.set("storageNamespace", Some(storage).filter(|storage| *storage != namespace));
         entry
+    }
+
+    /// For plain objects, whose release does not exist yet. Its records go into this namespace.
+    pub fn taking_over(namespace: &str) -> Self {
+        Self::adopting("", "", namespace, namespace)
+    }
+
+    /// Sets `kustomization` to those of these fields that are not empty.
+    pub fn set_kustomization(&mut self, fields: impl IntoIterator<Item = (&'static str, Value)>) {
+        let mut inner = Self::default();
+        fields.into_iter().for_each(|(name, value)| inner.set(name, value));
+        self.set("kustomization", inner.fields);
     }
 
     /// What is null or empty is left out.
@@ -64,6 +78,19 @@ impl Entry {
             }
             _ => self.set(field, address),
         }
+    }
+
+    /// The names of those of a resource's other fields that are set.
+    pub fn set_fields(rest: &Values) -> impl Iterator<Item = &str> {
+        let is_unset = |value: &Value| [Value::Null, json!(false), json!(""), json!([]), json!({})].contains(value);
+        rest.iter().filter(move |(_, value)| !is_unset(value)).map(|(name, _)| name.as_str())
+    }
+
+    /// Says which Git repository the add-on's paths are in.
+    pub fn note_repository(&mut self, url: &str, revision: &str) {
+        let url = Url::parse(url).map_or(url.into(), |url| Redacted(&url).to_string());
+        let revision = if revision.is_empty() { "HEAD" } else { revision };
+        self.note(format!("its files are in {url}, at {revision}; keep this file at that repository's root"));
     }
 
     pub fn note_status(&mut self, release: &Installed) {

@@ -23,8 +23,8 @@ pub struct Imported {
 
 pub fn print(set: &str, clusters: &BTreeMap<String, Found>, mut notes: Vec<String>) -> Imported {
     let mut lines = vec![comment("Register each context under the name that this file selects it by:")];
-    for (name, Found { context, .. }) in clusters {
-        lines.push(comment(&format!("  podless cluster add {name} --context {context}")));
+    for (name, Found { flags, .. }) in clusters {
+        lines.push(comment(&format!("  podless cluster add {name} {flags}")));
     }
     notes.extend(attributed(&clusters.iter().map(|(name, found)| (name.as_str(), &found.notes)).collect::<Vec<_>>()));
     lines.extend(notes.iter().map(|note| comment(note)));

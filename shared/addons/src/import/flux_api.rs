@@ -1,5 +1,7 @@
 //! Flux's resources. Fields that have no counterpart here gather in `rest`, so that none is dropped in silence.
 
+use std::collections::BTreeMap;
+
 use podless_helm::{
     health_check::HealthCheck,
     matcher::PatchTarget,
@@ -11,14 +13,7 @@ use podless_helm::{
 use podless_sets::package::DriftMode;
 use serde::Deserialize;
 
-use super::names::Id;
-
-/// Declares structs in which every field may be absent.
-macro_rules! lenient {
-    ($($item:item)*) => {
-        $(#[derive(Default, Deserialize)] #[serde(default, rename_all = "camelCase")] $item)*
-    };
-}
+use super::{lenient::lenient, names::Id};
 
 lenient! {
     pub struct HelmRelease {
@@ -122,6 +117,52 @@ lenient! {
     pub struct Image {
         pub name: String,
         pub new_name: Option<String>,
+    }
+
+    pub struct Kustomization {
+        pub metadata: Reference,
+        pub spec: KustomizationSpec,
+        pub status: KustomizationStatus,
+    }
+
+    pub struct KustomizationSpec {
+        pub source_ref: Reference,
+        pub path: String,
+        pub kube_config: Option<Values>,
+        pub suspend: bool,
+        pub depends_on: Vec<Reference>,
+        pub timeout: Option<String>,
+        pub wait: bool,
+        pub health_checks: Vec<Values>,
+        pub health_check_exprs: Vec<HealthCheck>,
+        pub target_namespace: String,
+        pub name_prefix: String,
+        pub name_suffix: String,
+        pub common_metadata: Values,
+        pub images: Vec<Values>,
+        pub components: Vec<String>,
+        pub patches: Vec<Patch>,
+        pub post_build: PostBuild,
+        #[serde(flatten)]
+        pub rest: Values,
+    }
+
+    pub struct PostBuild {
+        pub substitute: BTreeMap<String, String>,
+        pub substitute_from: Vec<Reference>,
+    }
+
+    pub struct KustomizationStatus {
+        pub inventory: Inventory,
+    }
+
+    pub struct Inventory {
+        pub entries: Vec<InventoryEntry>,
+    }
+
+    pub struct InventoryEntry {
+        /// `NAMESPACE_NAME_GROUP_KIND`
+        pub id: String,
     }
 
     /// A repository, a bucket or a `HelmChart`.

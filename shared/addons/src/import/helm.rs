@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::util::text::describe;
-use podless_helm::records::Installed;
+use podless_helm::{records::Installed, values::integers};
 use podless_sets::package::CrdPolicy;
 
 use super::{
@@ -36,8 +36,8 @@ impl Sources {
         let wanted: Vec<_> = all.into_iter().filter(|(chart, _)| !sources.given.contains_key(*chart)).collect();
         let urls = if wanted.is_empty() { Ok(Vec::new()) } else { added_urls() };
         for url in urls.map_err(|error| sources.problems.push(describe(&error))).unwrap_or_default() {
-            // One at a time, since an index can take hundreds of megabytes.
-            let opened = Repository::open(&url, client).await;
+            let names = wanted.iter().map(|(chart, _)| (*chart).clone()).collect();
+            let opened = Repository::open(&url, names, None, client).await;
             let Ok(repository) = opened.map_err(|error| sources.problems.push(describe(&error))) else { continue };
             for (chart, version) in wanted.iter().filter(|(chart, version)| repository.choose(chart, version).is_ok()) {
                 sources.listed.entry(((*chart).clone(), (*version).clone())).or_default().push(url.clone());
@@ -79,6 +79,13 @@ pub fn unmanaged(survey: &Survey) -> impl Iterator<Item = &Installed> {
     survey.releases.iter().filter(|release| manager(release, survey).is_none())
 }
 
+/// A record does not say which numbers came from `--set`. One from a file shows by its exponent, where that matters.
+fn integers_of(release: &Installed) -> Vec<String> {
+    let rendered = serde_json::json!(release.objects).to_string();
+    let all = integers::find(&release.values.clone().into(), &[]).into_iter();
+    all.filter(|(_, number)| !rendered.contains(&integers::as_float(*number))).map(|(path, _)| path).collect()
+}
+
 pub fn translate(survey: &Survey, names: &Names, sources: &Sources) -> Found {
     let mut found = Found::new(survey);
     for release in &survey.releases {
@@ -90,6 +97,7 @@ pub fn translate(survey: &Survey, names: &Names, sources: &Sources) -> Found {
         let mut entry = Entry::adopting(name, &release.name, &release.namespace, &release.storage);
         sources.fill_in(release, &mut entry);
         entry.set("values", &release.values);
+        entry.set("integers", integers_of(release));
         // Helm never upgrades them.
         entry.set("crds", CrdPolicy::Create);
         entry.note_status(release);

@@ -1,22 +1,25 @@
 //! Writes a set's file for the releases that clusters have already. `docs/guides/migrate.md` is the manual.
 //!
-//! `survey` reads each cluster. The rest is pure: `flux` or `helm` makes an add-on of each release, `common` finds
+//! `survey` reads each cluster. The rest is pure: `flux`, `helm` or `argocd` makes an add-on of each release, `common` finds
 //! what the clusters share, and `file` prints it.
 
 use std::collections::BTreeMap;
 
+mod argocd;
 mod common;
 mod entry;
 mod file;
 mod flux;
 mod flux_api;
 mod helm;
+mod lenient;
 mod names;
 mod survey;
 #[cfg(test)]
 mod tests;
 mod text;
 
+pub use argocd::Hub;
 use entry::Found;
 pub use file::Imported;
 pub use helm::Sources;
@@ -25,8 +28,19 @@ pub use survey::{Survey, SurveyError};
 pub fn from_flux(set: &str, surveys: &[Survey]) -> Imported {
     let releases = |survey: &Survey| survey.helm_releases.iter().map(flux_api::HelmRelease::id).collect();
     let names = names::of_addons(surveys.iter().map(releases));
-    let found = by_cluster(surveys, |survey| flux::translate(survey, &names));
+    let folders = flux::kustomizations::names(surveys, &names);
+    let found = by_cluster(surveys, |survey| {
+        let mut found = flux::translate(survey, &names);
+        flux::kustomizations::add(survey, &folders, &names, &mut found);
+        found
+    });
     file::print(set, &found, Vec::new())
+}
+
+pub fn from_argocd(set: &str, hub: &Hub) -> Imported {
+    let secrets =
+        "values are copied from the Applications; move any secrets to `valuesFrom` before you commit or apply the file";
+    file::print(set, &argocd::translate(hub), [secrets.into()].into_iter().chain(hub.unreadable.clone()).collect())
 }
 
 pub fn from_helm(set: &str, surveys: &[Survey], sources: &Sources) -> Imported {

@@ -39,6 +39,10 @@ pub fn of_addons(clusters: impl Iterator<Item = Vec<Id>>) -> Names {
     all.into_iter().map(name).collect()
 }
 
+pub fn of_addon(wanted: &str, taken: &mut BTreeSet<String>) -> String {
+    claim(wanted, MAX_ADDON_NAME, taken)
+}
+
 fn claim(wanted: &str, limit: usize, taken: &mut BTreeSet<String>) -> String {
     let words: Vec<_> = wanted.split(|it: char| !it.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let label = if words.is_empty() { "cluster".into() } else { words.join("-").to_lowercase() };

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
@@ -14,7 +15,7 @@ use podless_helm::{
 use serde_json::json;
 
 use super::{
-    flux_api::{FluxSource, HelmRelease},
+    flux_api::{FluxSource, HelmRelease, Kustomization},
     names::Id,
 };
 
@@ -43,6 +44,9 @@ pub struct Survey {
     pub(super) context: String,
     pub(super) releases: Vec<Installed>,
     pub(super) helm_releases: Vec<HelmRelease>,
+    pub(super) kustomizations: Vec<Kustomization>,
+    /// What the `ConfigMaps` hold from which Kustomizations take variables.
+    pub(super) variables: BTreeMap<Id, BTreeMap<String, String>>,
     /// By kind.
     pub(super) sources: BTreeMap<(String, Id), FluxSource>,
     /// What each entry of a `HelmRelease`'s `valuesFrom` leads to.
@@ -80,12 +84,29 @@ impl Survey {
             }
             survey.contents.insert(release.id(), contents);
         }
+        survey.read_kustomizations(cluster).await?;
         Ok(survey)
+    }
+
+    async fn read_kustomizations(&mut self, cluster: &Cluster) -> Result<(), SurveyError> {
+        let (group, kind) = ("kustomize.toolkit.fluxcd.io", ("Kustomization", "kustomizations"));
+        for ((namespace, name), object) in list(cluster, group, &["v1", "v1beta2"], kind).await? {
+            let Ok(found) = serde_json::from_value::<Kustomization>(json!(object)) else {
+                self.unreadable.push(format!("Kustomization {namespace}/{name} cannot be understood"));
+                continue;
+            };
+            for source in found.spec.post_build.substitute_from.iter().filter(|it| it.kind == "ConfigMap") {
+                let data = cluster.get::<ConfigMap>(&namespace, &source.name).await?.and_then(|it| it.data);
+                self.variables.insert(source.id(&namespace), data.unwrap_or_default());
+            }
+            self.kustomizations.push(found);
+        }
+        Ok(())
     }
 }
 
 /// In the first of these versions that serves the kind. There are none if no version does.
-async fn list(
+pub(super) async fn list(
     cluster: &Cluster,
     group: &str,
     versions: &[&str],

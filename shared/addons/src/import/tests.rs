@@ -9,7 +9,7 @@ use podless_sets::{ChartSource, Profile};
 use serde_json::{Value, json};
 
 use super::{Imported, Sources, Survey, from_flux, from_helm, names};
-use crate::{disk::Home, problem::Report};
+use crate::{home::Home, problem::Report};
 
 fn parse(text: &str) -> Value {
     yaml::document(text).unwrap()
@@ -152,7 +152,7 @@ fn survey_of(case: &Value) -> Survey {
         helm_releases: serde_json::from_value(helm_releases).unwrap(),
         sources: parse(SOURCES).as_object().unwrap().iter().map(source).collect(),
         contents: [(("apps".into(), "web".into()), contents)].into(),
-        unreadable: Vec::new(),
+        ..Survey::default()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads a file or a folder of plain manifests.
+//! Reads plain manifests.
 
 use std::{
     collections::BTreeMap,
@@ -15,11 +15,12 @@ use serde_json::Value;
 
 use crate::{
     disk::{self, ReadError},
+    documents,
     file::{Uses, find_uses},
     problem::{Place, Report},
 };
 
-/// For all of one add-on's files.
+/// For all the files of one folder.
 const LIMIT: usize = 16 << 20;
 
 pub struct Object {
@@ -36,42 +37,58 @@ pub struct Identity {
     name: String,
 }
 
-/// `namespace` is for objects that name none, and `line` is where the set's file names `path`. What is wrong is reported.
-pub fn read(path: &Path, namespace: &str, line: u64, report: &mut Report) -> Vec<Object> {
-    let files = match files(path) {
-        Ok(files) => files,
-        Err(error) => {
-            error.report(path, line, report);
-            return Vec::new();
+/// Manifests that are on the disk, or that were fetched or built.
+pub enum Part {
+    Path(PathBuf),
+    Text { name: String, text: String },
+}
+
+/// `namespace` is for objects that name none, and `place` is where the set's file names the parts.
+pub fn read(parts: &[Part], namespace: &str, place: Place, report: &mut Report) -> Vec<Object> {
+    let (mut objects, mut seen) = (Vec::new(), BTreeMap::new());
+    for (start, node) in parts.iter().flat_map(|part| part.nodes(place, report)).collect::<Vec<_>>() {
+        let place = start.at(node.line);
+        let Ok(identity) = identify(&node, namespace).map_err(|cause| report.error(place, cause)) else { continue };
+        if let Some(other) = seen.insert(identity.clone(), place) {
+            report.error(place, format!("{} {} is also at {}", identity.kind, identity.name, report.spell(other)));
         }
-    };
-    let (mut objects, mut seen, mut is_empty) = (Vec::new(), BTreeMap::new(), true);
-    for file in files {
-        let start = Place { file: file.to_string_lossy().into(), line: 1 };
-        let documents = documents(&file, &start, line, report);
-        is_empty &= documents.as_ref().is_some_and(Vec::is_empty);
-        for node in documents.into_iter().flatten() {
-            let place = Place { line: node.line, ..start.clone() };
-            let Ok(identity) = identify(&node, namespace).map_err(|cause| report.error_at(&place, cause)) else {
-                continue;
-            };
-            if let Some(Place { file, line }) = seen.insert(identity.clone(), place.clone()) {
-                report.error_at(&place, format!("{} {} is also at {file}:{line}", identity.kind, identity.name));
-            }
-            let mut uses = Uses::new();
-            find_uses(&node, "", &start, &mut uses);
-            objects.push(Object { identity, value: node.into(), uses });
-        }
-    }
-    if is_empty {
-        report.error(line, format!("{} has no objects in .yaml, .yml or .json files", path.display()));
+        let mut uses = Uses::new();
+        find_uses(&node, "", start, &mut uses, report);
+        objects.push(Object { identity, value: node.into(), uses });
     }
     if let Some(size) = record_size(&objects).filter(|size| *size > RECORD_LIMIT - RECORD_SLACK) {
-        let (path, size, limit) = (path.display(), size >> 10, RECORD_LIMIT >> 10);
-        let problem = format!("{path} would make a Helm record of {size} KiB, and a Secret holds {limit} KiB");
-        report.limit(line, format!("{problem}; split it into several add-ons"));
+        let (names, size, limit) =
+            (parts.iter().map(Part::name).collect::<Vec<_>>().join(" and "), size >> 10, RECORD_LIMIT >> 10);
+        let problem = format!("{names} would make a Helm record of {size} KiB, and a Secret holds {limit} KiB");
+        report.limit(place, format!("{problem}; split it into several add-ons"));
     }
     objects
+}
+
+impl Part {
+    fn name(&self) -> String {
+        match self {
+            Self::Path(path) => path.display().to_string(),
+            Self::Text { name, .. } => name.clone(),
+        }
+    }
+
+    /// Each object, with the start of its file. A part with none would empty the release, so that is an error.
+    fn nodes(&self, place: Place, report: &mut Report) -> Vec<(Place, Node)> {
+        let (found, among): (Vec<_>, _) = match self {
+            Self::Text { name, text } => (vec![documents(text, report.open(name), report)], ""),
+            Self::Path(path) => {
+                let Ok(files) = files(path).map_err(|error| error.report(path, place, report)) else {
+                    return Vec::new();
+                };
+                (files.iter().map(|file| in_file(file, place, report)).collect(), " in .yaml, .yml or .json files")
+            }
+        };
+        if found.iter().all(|nodes| nodes.as_ref().is_some_and(Vec::is_empty)) {
+            report.error(place, format!("{} has no objects{among}", self.name()));
+        }
+        found.into_iter().flatten().flatten().collect()
+    }
 }
 
 /// `None` for manifests that would fit even if they did not compress. CRDs stay out of the record.
@@ -94,19 +111,27 @@ fn files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
     if size > LIMIT as u64 { Err(ReadError::TooLarge(LIMIT)) } else { Ok(files) }
 }
 
-/// With lists taken apart. `None` if the file was refused.
-fn documents(file: &Path, start: &Place, line: u64, report: &mut Report) -> Option<Vec<Node>> {
+/// `None` if the file was refused.
+fn in_file(file: &Path, place: Place, report: &mut Report) -> Option<Vec<(Place, Node)>> {
+    let start = report.open(file.display());
     if file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization")) {
-        report.error_at(start, "podless does not run Kustomize; give it the output of `kustomize build`");
+        report.error(start, "this is a kustomization; name its folder in `kustomize`, and not in `manifests`");
         return None;
     }
-    let text = disk::read_file(file, LIMIT).map_err(|error| error.report(file, line, report)).ok()?;
+    let text = disk::read_file(file, LIMIT).map_err(|error| error.report(file, place, report)).ok()?;
+    documents(&text, start, report)
+}
+
+/// With lists taken apart. `None` if the text was refused.
+fn documents(text: &str, start: Place, report: &mut Report) -> Option<Vec<(Place, Node)>> {
     // JSON has escapes that YAML lacks. Lines are lost only for a file that uses them.
-    let parsed = yaml::manifest_nodes(&text).or_else(|error| {
-        let json = serde_json::from_str::<Value>(&text).map_err(|_| error)?;
-        yaml::manifest_nodes(&podless_helm::values::to_file(&json))
-    });
-    Some(disk::documents(parsed, start, report)?.into_iter().flat_map(flatten).collect())
+    let parse = |text: &str| {
+        yaml::manifest_nodes(text).or_else(|error| {
+            let json = serde_json::from_str::<Value>(text).map_err(|_| error)?;
+            yaml::manifest_nodes(&podless_helm::values::to_file(&json))
+        })
+    };
+    Some(documents::read(text, parse, start, report)?.into_iter().flat_map(flatten).map(|node| (start, node)).collect())
 }
 
 fn flatten(node: Node) -> Vec<Node> {

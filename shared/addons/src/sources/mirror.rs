@@ -37,6 +37,10 @@ impl Unmirrored {
         Err(Error::Taken(format!("{address}:{suffixed}")))
     }
 
+    pub fn lacks(&self, digest: &str) -> bool {
+        self.0.iter().any(|(.., artifact)| artifact.digest() == digest)
+    }
+
     pub fn archives(&self) -> Vec<(String, &[u8])> {
         self.0.iter().map(|(.., artifact)| (artifact.digest(), artifact.layer())).collect()
     }

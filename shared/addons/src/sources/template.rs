@@ -54,7 +54,15 @@ impl Template {
 
 /// A variable's key in the values, and what stands there. With a sign in front, it becomes text as it does in values.
 fn slot(variable: Variable<'_>, is_whole: bool) -> (String, String) {
-    let name = variable.to_string().replace(['$', '{', '}'], "");
+    // The key stands in a template's string, so a default must bring no quote or space into it.
+    let escaped = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"-_./:|".contains(&byte) {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    let name: String = variable.written.bytes().map(escaped).collect();
     if is_whole { (name, variable.to_string()) } else { (format!("{name} as text"), format!("={variable}")) }
 }
 

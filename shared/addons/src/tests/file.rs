@@ -83,8 +83,8 @@ addons:
   c: {chart: ./gone, wait: maybe, targetNamespace: x, timeout: soon}
   d: {chart: web.tgz, valuesFiles: [bad.yaml, gone.yaml, vars.yaml], dependsOn: [e]}
   e: {chart: web.tgz, clusters: {env: dev}, releaseName: d, namespace: d}
-  f: {chart: web.tgz, driftDetection: {mod: warn}, crds: skip, overrides: [{test: true}]}
-  g: {chart: web.tgz, values: {}, values: {}, namespace: '${vars.n}'}
+  f: {chart: web.tgz, driftDetection: {mod: warn, ignore: [{paths: [spec.replicas]}]}, crds: skip, overrides: [{test: true}]}
+  g: {chart: web.tgz, values: {}, values: {}, timeout: '${vars.n}'}
   h: {chart: web.tgz, healthChecks: [{apiVersion: a.b/v1, kind: C, current: 'x =='}], overrides: [{clusters: {env: later}, dependsOn: [h]}]}
   i:
 waves:
@@ -106,9 +106,10 @@ waves:
         "7: d and e would both be the release d/d, on cluster dev",
         "8: addons.f.crds must be CreateReplace or Create or Skip, not \"skip\"",
         "8: addons.f.overrides[0] needs `clusters`",
+        "8: f: driftDetection: ignore[0]: the path \"spec.replicas\" must be empty or start with /",
         "8: unknown field `mod` in addons.f.driftDetection; did you mean `mode`?",
         "9: addons.g has `values` twice",
-        "9: addons.g.namespace has a variable",
+        "9: addons.g.timeout has a variable",
         "10: h: healthChecks[0]: `current` is not valid CEL",
         "10: the dependencies form a cycle: h -> h",
         "11: addons.i must be a mapping, not empty",
@@ -186,7 +187,7 @@ async fn an_origin_may_be_incomplete_only_where_no_cluster_has_it() {
     let text =
         |envs| format!("name: s\naddons:\n  a:\n    overrides: [{{clusters: {{env: {envs}}}, chart: ./web.tgz}}]");
     desk.refuses(&text("[dev, prod]"), &[]).await;
-    desk.refuses(&text("dev"), &["3: a: it needs `chart` or `manifests`"]).await;
+    desk.refuses(&text("dev"), &["3: a: it needs `chart`, `manifests` or `kustomize`"]).await;
 }
 
 #[tokio::test]

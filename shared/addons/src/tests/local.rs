@@ -70,7 +70,7 @@ async fn a_mistake_in_manifests_has_their_file_and_line() {
         "plain/a.yaml:5: a: ${vars.n} is not defined, at data.k, on cluster prod",
         "plain/a.yaml:7: an object needs `apiVersion`",
         "plain/a.yaml:9: A x is also at plain/a.yaml:1",
-        "plain/kustomization.yaml:1: podless does not run Kustomize",
+        "plain/kustomization.yaml:1: this is a kustomization; name its folder in `kustomize`",
     ];
     let text =
         "name: s\naddons:\n  a: {manifests: ./plain, values: {k: 1}}\n  b: {manifests: empty}\n  c: {manifests: gone}";

@@ -2,15 +2,24 @@
 
 use std::{fs, path::PathBuf, process::Command, sync::Arc, time::Duration};
 
-use podless_core::{async_trait, ports::PortError};
+use podless_core::{
+    async_trait,
+    ports::{
+        PortError, SecretError,
+        values::{Service, ValueStore},
+    },
+};
 use podless_outbound::{EcrLogins, Login};
 use podless_rollouts::{Fleet, Proposal};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Client, Loaded, Options, Problems, charts::pack, load};
+use crate::{Cache, Client, Loaded, Problems, Programs, Tools, charts::pack, load};
 
+mod dependencies;
 mod file;
+mod kustomize;
+mod layout;
 mod local;
 mod registries;
 mod remote;
@@ -25,6 +34,23 @@ impl EcrLogins for NoEcr {
 
     async fn create_repository(&self, _: &str, _: Option<&str>, _: &str) -> Result<(), PortError> {
         unreachable!("no test names ECR")
+    }
+}
+
+/// Has version `v1` of each name that starts with `ok/`, and never gives a value.
+struct Versions;
+
+#[async_trait]
+impl ValueStore for Versions {
+    async fn versions(&self, _: Service, names: &[String]) -> Vec<Result<String, SecretError>> {
+        names
+            .iter()
+            .map(|it| if it.starts_with("ok/") { Ok("v1".into()) } else { Err(SecretError::Missing(it.clone())) })
+            .collect()
+    }
+
+    async fn read(&self, _: Service, _: &str, _: &str) -> Result<Vec<u8>, SecretError> {
+        unreachable!("reading a file reads no value")
     }
 }
 
@@ -67,12 +93,17 @@ impl Desk {
     }
 
     async fn load(&self, text: impl AsRef<[u8]>) -> Result<Loaded, Problems> {
+        self.load_with(text, &Cache::default()).await
+    }
+
+    async fn load_with(&self, text: impl AsRef<[u8]>, cache: &Cache) -> Result<Loaded, Problems> {
         fn sendable<T: Send>(future: T) -> T {
             future
         }
         self.write("addons.yaml", text);
-        let (file, options) = (self.folder.path().join("addons.yaml"), Options { helm: tool("helm") });
-        sendable(load(&file, &self.fleet, &mut client(), &options)).await
+        let programs = &Programs { helm: tool("helm"), kustomize: xtask::KUSTOMIZE.bin().unwrap().join("kustomize") };
+        let tools = Tools { client: &client(), programs, values: &Versions, cache };
+        sendable(load(&self.folder.path().join("addons.yaml"), &self.fleet, tools)).await
     }
 
     async fn proposal(&self, text: impl AsRef<[u8]>) -> Proposal {
@@ -82,6 +113,11 @@ impl Desk {
     /// The first add-on's spec on the cluster of this index.
     fn spec(&self, proposal: &Proposal, cluster: usize) -> Value {
         proposal.addons[0].render(&self.fleet.clusters[cluster]).unwrap().written
+    }
+
+    /// The values of the first add-on on the cluster of this index.
+    fn values(&self, proposal: &Proposal, cluster: usize) -> Value {
+        serde_json::from_str(self.spec(proposal, cluster)["config"].as_str().unwrap()).unwrap()
     }
 
     /// Exactly these problems, each known by how it starts.
@@ -102,6 +138,19 @@ impl Desk {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
+}
+
+fn cluster(name: &str, env: &str) -> podless_sets::Profile {
+    podless_sets::Profile::new(name.into(), [("env".into(), env.into())].into(), [].into())
+}
+
+/// The plain objects that an add-on gives a cluster.
+fn objects(proposal: &Proposal, addon: usize, cluster: &podless_sets::Profile) -> Vec<Value> {
+    let spec = proposal.addons[addon].render(cluster).unwrap().written;
+    let archive =
+        proposal.charts.iter().find(|it| spec["chart"]["digest"] == podless_core::util::digest_of(it)).unwrap();
+    let values = serde_json::from_str(spec["config"].as_str().unwrap()).unwrap();
+    podless_helm::chart::Chart::read(archive.clone()).unwrap().plain().unwrap().others(&values)
 }
 
 fn stored(proposal: &Proposal) -> Value {

@@ -30,7 +30,12 @@ async fn publish(refusals: usize) -> Result<(Vec<String>, Option<String>)> {
     Mock::given(header("x-amz-target", "AWSEvents.PutEvents")).respond_with(answer).mount(&server).await;
 
     let config = crate::config().test_credentials().region("us-east-1").endpoint_url(server.uri()).load().await;
-    let stack = crate::Stack { table: "table".into(), bus: "bus".into(), secret_prefix: String::new() };
+    let stack = crate::Stack {
+        table: "table".into(),
+        bus: "bus".into(),
+        secret_prefix: String::new(),
+        values_prefixes: String::new(),
+    };
     let poke = |name| Message::Poke { key: Key::new("packages", "c1", ObjectRef::new("Package", "ns", name)) };
     let published = stack.ports(&config, None).waker.publish(&["a", "b", "c"].map(poke)).await;
     let calls = calls.lock().unwrap_or_else(PoisonError::into_inner).clone();

@@ -145,6 +145,7 @@ fn stack() -> Result<Stack, Error> {
         table: variable("PODLESS_TABLE")?,
         bus: variable("PODLESS_BUS")?,
         secret_prefix: variable("PODLESS_SECRET_PREFIX")?,
+        values_prefixes: variable("PODLESS_VALUES_PREFIXES").unwrap_or_default(),
     })
 }
 

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::ClusterError;
 use crate::{
-    ports::eks::{EksEndpoint, Tokens},
+    ports::eks::{EksEndpoint, EksFacts, Tokens},
     util::{guard::Guard, text::describe, yaml},
 };
 
@@ -21,6 +21,7 @@ pub struct Kubeconfig {
     user: AuthInfo,
     /// Takes the place of the user's credentials.
     pub(super) tokens: Option<Tokens>,
+    pub(crate) eks: Option<EksFacts>,
 }
 
 impl Kubeconfig {
@@ -49,11 +50,17 @@ impl Kubeconfig {
 
     pub(crate) fn from_eks(name: &str, eks: EksEndpoint) -> Result<Self, ClusterError> {
         let cluster = Cluster {
-            server: Some(eks.endpoint),
+            server: Some(eks.facts.endpoint.clone()),
             certificate_authority_data: Some(eks.certificate_authority),
             ..Cluster::default()
         };
-        let kubeconfig = Self { context: name.into(), cluster, user: AuthInfo::default(), tokens: Some(eks.tokens) };
+        let kubeconfig = Self {
+            context: name.into(),
+            cluster,
+            user: AuthInfo::default(),
+            tokens: Some(eks.tokens),
+            eks: Some(eks.facts),
+        };
         kubeconfig.check_self_contained()?;
         Ok(kubeconfig)
     }
@@ -78,7 +85,7 @@ impl Kubeconfig {
         let read = |path: &str| std::fs::read(path).map_err(|error| refuse(format!("reading {path}: {error}")));
         let embed =
             |path: Option<String>| path.map(|path| read(&path).map(|bytes| BASE64_STANDARD.encode(bytes))).transpose();
-        let Self { context, mut cluster, mut user, tokens } = self.clone();
+        let Self { context, mut cluster, mut user, tokens, eks } = self.clone();
         cluster.certificate_authority_data =
             cluster.certificate_authority_data.or(embed(cluster.certificate_authority.take())?);
         user.client_certificate_data = user.client_certificate_data.or(embed(user.client_certificate.take())?);
@@ -86,7 +93,7 @@ impl Kubeconfig {
         if let Some(path) = user.token_file.take() {
             user.token = Some(String::from_utf8_lossy(&read(&path)?).trim().into());
         }
-        let embedded = Self { context, cluster, user, tokens };
+        let embedded = Self { context, cluster, user, tokens, eks };
         embedded.check_self_contained()?;
         Ok(embedded.document().to_string())
     }
@@ -128,7 +135,7 @@ impl Kubeconfig {
                 named.ok_or_else(|| refuse(format!("it has no user {user:?}")))?.auth_info.unwrap_or_default()
             }
         };
-        Ok(Self { context: name.into(), cluster, user, tokens: None })
+        Ok(Self { context: name.into(), cluster, user, tokens: None, eks: None })
     }
 
     fn check_self_contained(&self) -> Result<(), ClusterError> {

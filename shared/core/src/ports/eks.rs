@@ -77,9 +77,33 @@ fn is_role(arn: &str) -> bool {
 /// Signs a bearer token as of the given time, with no call to anyone. The same time gives the same token.
 pub type Tokens = Arc<dyn Fn(Timestamp) -> Result<String, PortError> + Send + Sync>;
 
+/// What EKS says of a cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EksFacts {
+    pub arn: String,
+    pub endpoint: String,
+    pub vpc_id: Option<String>,
+    pub oidc_issuer: Option<String>,
+}
+
+impl EksFacts {
+    pub fn region(&self) -> Option<&str> {
+        self.arn.split(':').nth(3)
+    }
+
+    pub fn account_id(&self) -> Option<&str> {
+        self.arn.split(':').nth(4)
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.arn.split_once(":cluster/").map(|(_, name)| name)
+    }
+}
+
 /// The address, CA and tokens for one cluster's API server.
 pub struct EksEndpoint {
-    pub endpoint: String,
+    pub facts: EksFacts,
     /// PEM in base64, as a kubeconfig has it.
     pub certificate_authority: String,
     pub tokens: Tokens,

@@ -10,6 +10,7 @@ use crate::model::{Id, Key, Message, ObjectRef};
 pub mod alarms;
 pub mod eks;
 pub mod metrics;
+pub mod values;
 
 /// Where a row lives. Rows of one partition are listed together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,6 +7,7 @@ use crate::{
         Secrets, Store, Waker,
         eks::{Eks, NoEks},
         metrics::{Gauge, Logged, Metrics},
+        values::{NoValueStore, ValueStore},
     },
     store::Table,
 };
@@ -18,6 +19,7 @@ pub struct Ports {
     pub waker: Arc<dyn Waker>,
     pub secrets: Arc<dyn Secrets>,
     pub eks: Arc<dyn Eks>,
+    pub values: Arc<dyn ValueStore>,
     pub metrics: Arc<dyn Metrics>,
     pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     /// Where steps put temporary files.
@@ -25,13 +27,14 @@ pub struct Ports {
 }
 
 impl Ports {
-    /// Ports on the system's clock and temporary folder, whose metrics go to the log. They cannot reach EKS.
+    /// Ports on the system's clock and temporary folder, whose metrics go to the log. They cannot reach AWS.
     pub fn new(store: Arc<dyn Store>, waker: Arc<dyn Waker>, secrets: Arc<dyn Secrets>) -> Self {
         Self {
             table: Table::new(store),
             waker,
             secrets,
             eks: Arc::new(NoEks),
+            values: Arc::new(NoValueStore),
             metrics: Arc::new(Logged),
             clock: Arc::new(Timestamp::now),
             scratch: std::env::temp_dir(),

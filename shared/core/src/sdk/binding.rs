@@ -69,6 +69,10 @@ impl Ports {
         if binding.take_over.contains(&claimant.reconciler) {
             self.table.edit_binding(name, |binding| binding.take_over.retain(|it| *it != claimant.reconciler)).await?;
         }
+        let facts = &connection.kubeconfig.eks;
+        if facts.is_some() && binding.eks != *facts {
+            self.table.edit_binding(name, |binding| binding.eks.clone_from(facts)).await?;
+        }
         // Bound last, so that a name which was refused can still be pointed at the right cluster.
         match uid.filter(|_| binding.uid.is_none()) {
             Some(uid) => self.table.bind(name, &uid).await,

@@ -105,6 +105,11 @@ pub trait Reconciler: Send + Sync + 'static {
         &[]
     }
 
+    /// What its role may ask of Secrets Manager and Parameter Store, under the prefixes that the stack allows.
+    fn value_access(&self) -> crate::ports::values::ValueAccess {
+        crate::ports::values::ValueAccess::None
+    }
+
     /// Its metrics that the dashboard shows under "Needs attention".
     fn alert_metrics(&self) -> &'static [&'static str] {
         &[]

@@ -8,7 +8,7 @@ use super::{Edit, Stored, Table};
 use crate::{
     error::{BindingError, Error},
     model::Id,
-    ports::Address,
+    ports::{Address, eks::EksFacts},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct Binding {
     pub uid: Option<String>,
     /// The reconcilers that may take their Lease from another holder, once.
     pub take_over: BTreeSet<String>,
+    /// What EKS said of the cluster at the last contact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eks: Option<EksFacts>,
 }
 
 impl Binding {
@@ -66,6 +69,7 @@ impl Table {
         self.discard_if_damaged::<Binding>(&Binding::locate(name)).await?;
         let note = |binding: &mut Binding| {
             binding.uid.take_if(|_| rebuilt);
+            binding.eks.take_if(|_| rebuilt);
             binding.take_over.clone_from(take_over);
         };
         self.edit_binding(name, note).await.map(drop)
@@ -77,7 +81,7 @@ impl Table {
         name: &str,
         edit: impl Fn(&mut Binding) + Send + Sync,
     ) -> Result<Binding, Error> {
-        let new = Binding { name: name.into(), holder: Id::random(), uid: None, take_over: BTreeSet::new() };
+        let new = Binding { name: name.into(), holder: Id::random(), uid: None, take_over: BTreeSet::new(), eks: None };
         let decide = |stored: Option<&Binding>| {
             let mut binding = stored.unwrap_or(&new).clone();
             edit(&mut binding);

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    path::{Path, PathBuf},
     process::{Output, Stdio},
     time::Duration,
 };
@@ -24,6 +25,14 @@ pub enum ProcessError {
     TimedOut(Duration),
     #[error("{0} printed more than {mib} MiB", mib = STDOUT_LIMIT >> 20)]
     TooMuchOutput(String),
+}
+
+/// Where a program is. Children run in another folder and with no `PATH`, so a bare name is looked up here.
+pub fn find(program: &Path) -> PathBuf {
+    let on_path =
+        || std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file());
+    let found = if program.components().count() == 1 { on_path() } else { Some(program.into()) };
+    found.and_then(|found| std::path::absolute(found).ok()).unwrap_or_else(|| program.into())
 }
 
 /// Runs `command` in a process group of its own.

@@ -1,6 +1,11 @@
 //! Text from files, and errors, numbers and lists in words that fit a status field or a log line.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    io::{BufRead, BufReader, Read},
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The longest error that is stored or shown, in bytes.
 pub const ERROR_LIMIT: usize = 2048;
@@ -15,6 +20,11 @@ pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
 /// Like [`decode`], for a file whose malformed bytes can only be where they do not matter.
 pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Like [`decode_lossy`], for a file that is too large to hold.
+pub fn decoding(bytes: impl Read) -> impl BufRead {
+    BufReader::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes))
 }
 
 /// An error followed by its causes, leaving out those that it already quotes.

@@ -32,5 +32,5 @@ pub use remove::remove;
 pub(crate) use remove::unregister;
 pub(crate) use roles::check_roles;
 pub use roles::parse_roles;
-pub use spec::{ClusterSpec, Credentials, InvalidCluster, parse_variable};
+pub use spec::{ClusterSpec, Credentials, InvalidCluster};
 pub use webhook::{WebhookChoice, WebhookRequest};

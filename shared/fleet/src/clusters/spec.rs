@@ -108,7 +108,7 @@ impl CheckedRequest<'_> {
             eks.check()?;
             check_roles(eks, &reconcilers, self.known)?;
         }
-        let profile = Profile { name, labels: labels.into(), vars: vars.into() };
+        let profile = Profile::new(name, labels, vars);
         check_profile(&profile)?;
         Ok(ClusterSpec { profile, reconcilers: reconcilers.into_iter().collect(), settings, credentials })
     }
@@ -123,15 +123,6 @@ pub fn check_profile(profile: &Profile) -> Result<(), InvalidCluster> {
     }
     let size = json!(profile).to_string().len();
     if size > PROFILE_LIMIT { Err(InvalidCluster::TooLarge(size)) } else { Ok(()) }
-}
-
-/// Gives a variable its type as `helm --set` does, so that `012` and `1.30` stay text.
-pub fn parse_variable(text: String) -> Value {
-    match serde_json::from_str(&text) {
-        Ok(value @ (Value::Bool(_) | Value::String(_))) => value,
-        Ok(Value::Number(number)) if number.as_i64().is_some_and(|whole| whole.to_string() == text) => number.into(),
-        _ => text.into(),
-    }
 }
 
 impl Credentials {

@@ -129,7 +129,7 @@ fn read(mut given: Properties, mut previous: Properties, known: &Reconcilers) ->
         let vars: BTreeMap<String, serde_json::Value> = given.data("Vars")?.unwrap_or_default();
         vars.into_iter()
             .map(|(key, value)| {
-                (key, value.as_str().map(|text| clusters::parse_variable(text.into())).unwrap_or(value))
+                (key, value.as_str().map(|text| podless_sets::parse_variable(text.into())).unwrap_or(value))
             })
             .collect()
     };

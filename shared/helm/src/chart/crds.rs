@@ -84,8 +84,8 @@ impl Tree {
 
     fn parse<T: DeserializeOwned + Default>(&self, file: &'static str) -> Result<T, ChartError> {
         let text = String::from_utf8_lossy(self.files.get(file).map_or(&[], Vec::as_slice));
-        let parsed =
-            yaml::parse_large::<Option<T>>(&text, |_, _| true).map_err(|source| ChartError::File { file, source })?;
+        let parsed = yaml::parse_large::<Option<T>>(text.as_bytes(), |_, _| true)
+            .map_err(|source| ChartError::File { file, source })?;
         Ok(parsed.unwrap_or_default())
     }
 

@@ -1,6 +1,7 @@
 //! The little that podless needs to know of a chart before it hands it to Helm.
 
 use std::{
+    collections::BTreeMap,
     io::{self, Read},
     sync::OnceLock,
 };
@@ -40,6 +41,9 @@ pub enum ChartError {
     #[error("its crds/ cannot be read")]
     Crds(#[from] manifest::ObjectError),
 }
+
+/// The contents of a chart's files, by their paths.
+pub(crate) type Files = BTreeMap<String, Vec<u8>>;
 
 pub struct Chart {
     pub archive: Vec<u8>,
@@ -111,6 +115,19 @@ impl Chart {
     pub fn identity(&self) -> Result<Identity, ChartError> {
         let parsed = yaml::parse_lenient(&String::from_utf8_lossy(&self.metadata));
         parsed.map_err(|source| ChartError::File { file: "Chart.yaml", source })
+    }
+
+    /// Whether its own templates, or one of these other files or default values, are not as given.
+    pub(crate) fn differs(&self, [templates, files]: &[Files; 2], given: &Values) -> Result<bool, ChartError> {
+        let (mut unmatched, mut differs) = (templates.len(), false);
+        let wanted = |path: &str| path.starts_with("templates/") || files.contains_key(path);
+        each_file(&self.archive, wanted, |path, content| {
+            let stored = templates.get(path).inspect(|_| unmatched = unmatched.saturating_sub(1)).or(files.get(path));
+            // A folder is an entry with no content, and Helm drops a byte order mark.
+            differs |=
+                stored.map_or(&[][..], Vec::as_slice) != content.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&content);
+        })?;
+        Ok(differs || unmatched > 0 || !values::is_part_of(&defaults(&self.defaults)?, given))
     }
 
     /// Shows `see` the path and the text of each file, packed subcharts' included, as far as they can be read.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::status::Status;
 use crate::{
-    chart::{Identity, crds::is_crd_file},
+    chart::{Chart, ChartError, Identity, crds::is_crd_file},
     hook::{Hook, is_hook},
     kinds::install_rank,
     manifest::{self, CRD, ObjectError, items, text},
@@ -50,6 +50,14 @@ impl Content {
 
     pub fn chart(&self) -> Identity {
         Identity::deserialize(&self.chart["metadata"]).unwrap_or_default()
+    }
+
+    /// Whether it was made from other templates, files or defaults, whatever version it names. Helm stores no subchart.
+    pub fn is_of_other_files(&self, chart: &Chart) -> Result<bool, ChartError> {
+        let file =
+            |it: &Value| (text(&it["name"]).into(), BASE64_STANDARD.decode(text(&it["data"])).unwrap_or_default());
+        let files = ["templates", "files"].map(|list| items(&self.chart[list]).map(file).collect());
+        chart.differs(&files, self.chart["values"].as_object().unwrap_or(&Values::new()))
     }
 
     pub fn schema(&self) -> Schema {

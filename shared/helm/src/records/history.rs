@@ -105,7 +105,7 @@ impl History {
         labels.extend(owner.labels_for(number));
         labels.extend(marks.map(|mark| mark.on(number)));
         labels.extend([digest_label(CHART_LABEL, digest, number)]);
-        labels.extend(owner.patches_label(number));
+        labels.extend(owner.patches_label(number).into_iter().chain(owner.integers_label(number)));
         labels
     }
 }

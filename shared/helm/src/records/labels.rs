@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use podless_core::util::digest_of;
+
 use crate::patches::{self, Patch};
 
 /// Helm's label for the release's name.
@@ -11,9 +13,10 @@ pub const VERSION_LABEL: &str = "version";
 pub const UID_LABEL: &str = "packages.eks.amazonaws.com/package-uid";
 pub const NAMESPACE_LABEL: &str = "packages.eks.amazonaws.com/package-namespace";
 pub const PACKAGE_LABEL: &str = "packages.eks.amazonaws.com/package-name";
-/// Helm copies labels to later revisions, so the values of the next three labels end in the revision that they were meant for.
+/// Helm copies labels to later revisions, so the values of the next four labels end in the revision that they were meant for.
 pub const CHART_LABEL: &str = "packages.eks.amazonaws.com/chart";
 pub const PATCHES_LABEL: &str = "packages.eks.amazonaws.com/patches";
+pub const INTEGERS_LABEL: &str = "packages.eks.amazonaws.com/integers";
 pub const GENERATION_LABEL: &str = "packages.eks.amazonaws.com/generation";
 
 /// Helm copies this label to later revisions, and it stays until the adoption has succeeded.
@@ -68,6 +71,8 @@ pub struct ReleaseOwner<'a> {
     /// One of its own labels that the records carry too.
     pub inherited: Option<(&'a str, &'a str)>,
     pub patches: &'a [Patch],
+    /// The paths of the values that its chart gets as integers.
+    pub integers: &'a [String],
     /// Whether it may take over a release that exists.
     pub adopts: bool,
 }
@@ -92,6 +97,15 @@ impl ReleaseOwner<'_> {
     pub fn patches_label(&self, revision: u64) -> Option<(String, String)> {
         patches::digest(self.patches).map(|digest| digest_label(PATCHES_LABEL, &digest, revision))
     }
+
+    /// The stored values do not tell an integer from a float, so this label does. `None` if it has no integers.
+    pub(super) fn integers_label(&self, revision: u64) -> Option<(String, String)> {
+        integers_digest(self.integers).map(|digest| digest_label(INTEGERS_LABEL, &digest, revision))
+    }
+}
+
+pub(super) fn integers_digest(paths: &[String]) -> Option<String> {
+    (!paths.is_empty()).then(|| digest_of(paths.join("\n").as_bytes()))
 }
 
 pub fn digest_label(label: &str, digest: &str, revision: u64) -> (String, String) {

@@ -10,8 +10,9 @@ use podless_core::{Cluster, ClusterError};
 use super::{
     content::Content,
     labels::{
-        ADOPTING_LABEL, CHART_LABEL, GENERATION_LABEL, Labels, Mark, NAME_LABEL, NAMESPACE_LABEL, OBJECTS_LABEL,
-        PACKAGE_LABEL, PATCHES_LABEL, ReleaseOwner, STATUS_LABEL, UID_LABEL, VERSION_LABEL, digest_label, short,
+        ADOPTING_LABEL, CHART_LABEL, GENERATION_LABEL, INTEGERS_LABEL, Labels, Mark, NAME_LABEL, NAMESPACE_LABEL,
+        OBJECTS_LABEL, PACKAGE_LABEL, PATCHES_LABEL, ReleaseOwner, STATUS_LABEL, UID_LABEL, VERSION_LABEL,
+        digest_label, integers_digest, short,
     },
     status::Status,
 };
@@ -147,6 +148,11 @@ impl Revision {
         self.own_label(PATCHES_LABEL) == patches::digest(patches).as_deref().map(short).as_deref()
     }
 
+    /// Whether its chart got the values at these paths as integers, and no others.
+    pub fn has_integers(&self, paths: &[String]) -> bool {
+        self.own_label(INTEGERS_LABEL) == integers_digest(paths).as_deref().map(short).as_deref()
+    }
+
     /// The generation of the Package that it was made for.
     pub fn generation(&self) -> Option<i64> {
         self.own_label(GENERATION_LABEL)?.parse().ok()
@@ -170,6 +176,7 @@ impl Revision {
         labels.extend([Mark::Adopted.on(self.number())]);
         labels.extend(owner.adopts.then(|| (ADOPTING_LABEL.into(), "true".into())));
         labels.extend(digest.map(|digest| digest_label(CHART_LABEL, digest, self.number())));
+        labels.extend(digest.and(owner.integers_label(self.number())));
         labels
     }
 
@@ -184,7 +191,7 @@ impl Revision {
         let mut labels = self.inherited_labels();
         labels.extend(owner.labels_for(number));
         labels.extend(inherited.chain([Mark::Restored]).map(|mark| mark.on(number)));
-        for label in [CHART_LABEL, PATCHES_LABEL] {
+        for label in [CHART_LABEL, PATCHES_LABEL, INTEGERS_LABEL] {
             labels.extend(self.own_label(label).map(|digest| digest_label(label, digest, number)));
         }
         labels

@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use crate::{
     records::Content,
-    values::{Values, to_file},
+    values::{Values, integers, to_file},
 };
 
 /// Variables that make Helm quicker, and change nothing that it does.
@@ -57,6 +57,8 @@ pub struct Release<'a> {
     /// The newest revision, for an upgrade. `None` renders an install.
     pub follows: Option<u64>,
     pub values: &'a Values,
+    /// The paths of the values that the chart gets as integers.
+    pub integers: &'a [String],
 }
 
 /// `server` is the URL at which Helm finds the cluster, and `folder` is an empty one for its files.
@@ -70,7 +72,7 @@ pub async fn render(
     (archive, release): (&[u8], Release<'_>),
     limit: Duration,
 ) -> Result<Content, HelmError> {
-    let Release { name, namespace, follows, values } = release;
+    let Release { name, namespace, follows, values, integers } = release;
     let chart = json!({"metadata": {"name": "earlier", "version": "0.0.0", "apiVersion": "v2"}});
     let earlier = follows.map(|version| {
         json!({"name": name, "namespace": namespace, "version": version, "info": {"status": "deployed"}, "chart": chart})
@@ -99,6 +101,7 @@ pub async fn render(
         "--kubeconfig=kubeconfig",
         "--qps=1000",
     ]);
+    command.args(integers::flags(values, integers));
     command.arg(format!("--namespace={namespace}")).args(["--", name, "./chart.tgz"]);
     let output = process::run(command, limit).await?;
     match reason(&String::from_utf8_lossy(&output.stderr)) {

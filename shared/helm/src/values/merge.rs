@@ -26,6 +26,15 @@ pub fn dropped(old: &Values, new: &Values) -> Vec<String> {
     old.iter().flat_map(lost).collect()
 }
 
+/// Whether `whole` has each value that `part` sets, and the same.
+pub fn is_part_of(part: &Values, whole: &Values) -> bool {
+    part.iter().all(|(name, value)| match (value, whole.get(name)) {
+        (Value::Object(part), Some(Value::Object(whole))) => is_part_of(part, whole),
+        (Value::Null, None) => true,
+        (_, other) => other.is_some_and(|other| same(value, other)),
+    })
+}
+
 /// Whether Helm would store both alike.
 pub fn same_fields(ours: &Values, theirs: &Values) -> bool {
     ours.len() == theirs.len()

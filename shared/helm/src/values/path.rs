@@ -6,7 +6,7 @@ const MAX_DEPTH: usize = 64;
 /// Helm's own limit.
 const MAX_INDEX: usize = 65_536;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Segment {
     Name(String),
     Index(usize),
@@ -29,6 +29,26 @@ pub fn parse(path: &str) -> Option<Vec<Segment>> {
         }
     }
     (segments.len() <= MAX_DEPTH && !segments.contains(&Segment::Name(String::new()))).then_some(segments)
+}
+
+/// The path as [`parse`] and Helm read it.
+pub fn spell(path: &[Segment]) -> String {
+    let part = |segment: &Segment| match segment {
+        Segment::Index(index) => format!("[{index}]"),
+        Segment::Name(name) => {
+            let escaped = |character| r"\.,=[".contains(character).then_some('\\').into_iter().chain([character]);
+            ['.'].into_iter().chain(name.chars().flat_map(escaped)).collect()
+        }
+    };
+    path.iter().map(part).collect::<String>().chars().skip(1).collect()
+}
+
+pub fn get<'a>(values: &'a Map<String, Value>, path: &[Segment]) -> Option<&'a Value> {
+    let (Segment::Name(first), rest) = path.split_first()? else { return None };
+    rest.iter().try_fold(values.get(first)?, |value, segment| match segment {
+        Segment::Name(name) => value.get(name),
+        Segment::Index(index) => value.get(index),
+    })
 }
 
 /// Whatever is in the way is replaced.
@@ -105,10 +125,9 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn any_names_can_be_written_as_a_path(given in proptest::collection::vec("[aé.\\\\\\[]{1,4}", 1..4)) {
-            let escaped = |name: &String| name.replace('\\', r"\\").replace('.', r"\.").replace('[', r"\[");
-            let path = given.iter().map(escaped).collect::<Vec<_>>().join(".");
-            assert_eq!(parse(&path), Some(given.into_iter().map(Segment::Name).collect()));
+        fn any_names_can_be_written_as_a_path(given in proptest::collection::vec("[aé.,=\\\\\\[]{1,4}", 1..4)) {
+            let path: Vec<_> = given.into_iter().map(Segment::Name).chain([Segment::Index(1)]).collect();
+            assert_eq!(parse(&spell(&path)), Some(path));
         }
     }
 }

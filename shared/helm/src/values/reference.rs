@@ -1,5 +1,6 @@
 //! An entry of `valuesFrom`. Field comments become descriptions in the CRD of Packages.
 
+use podless_core::ports::values::Service;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,10 @@ pub struct ValuesReference {
     /// The default is the Package's. Only a Package with `chart` may name one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// The key that holds the values. The default is `values.yaml`.
+    /// For `SecretsManager` and `Parameter`: the version that the rollout has frozen.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// The key that holds the values. The default is `values.yaml`, and for a secret in AWS its whole text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub values_key: String,
     /// Makes the key's whole text one string value, at a path such as `auth.password`.
@@ -36,6 +40,8 @@ pub enum HelmFlag {
 pub enum ValuesKind {
     Secret,
     ConfigMap,
+    SecretsManager,
+    Parameter,
 }
 
 impl ValuesKind {
@@ -43,6 +49,21 @@ impl ValuesKind {
         match self {
             Self::Secret => "Secret",
             Self::ConfigMap => "ConfigMap",
+            Self::SecretsManager => "SecretsManager",
+            Self::Parameter => "Parameter",
         }
+    }
+
+    /// `None` for an object in the cluster.
+    pub fn service(self) -> Option<Service> {
+        match self {
+            Self::Secret | Self::ConfigMap => None,
+            Self::SecretsManager => Some(Service::SecretsManager),
+            Self::Parameter => Some(Service::ParameterStore),
+        }
+    }
+
+    pub fn is_secret(self) -> bool {
+        self != Self::ConfigMap
     }
 }

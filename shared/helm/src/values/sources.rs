@@ -1,11 +1,20 @@
-//! `valuesFrom`: values from Secrets and `ConfigMaps`, merged in order under a release's own values.
+//! `valuesFrom`: values from Secrets, `ConfigMaps` and AWS, merged in order under a release's own values.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use podless_core::{ClusterError, cluster::Reader, util::text::decode};
+use podless_core::{
+    ClusterError,
+    cluster::Reader,
+    ports::{
+        SecretError,
+        values::{Service, ValueStore},
+    },
+    util::text::{decode, describe},
+};
 use serde_json::Value;
 
 use super::{
     file::{ValuesError, parse},
+    integers,
     merge::{Values, merge},
     path::{self, Segment},
     reference::{HelmFlag, ValuesKind, ValuesReference},
@@ -13,27 +22,35 @@ use super::{
 
 const DEFAULT_KEY: &str = "values.yaml";
 
-/// None of these quotes the object's content.
+/// None of these quotes the object's content. Those about the content start with what [`subject`] calls it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SourceError {
     #[error("it does not exist")]
     Missing,
     #[error("it has no key {0:?}")]
     NoKey(String),
-    #[error("key {0:?} is not UTF-8 text")]
+    #[error("{0} is not UTF-8 text")]
     NotText(String),
-    #[error("key {key:?} is not valid YAML at line {line}")]
+    #[error("{key} is not valid YAML at line {line}")]
     Syntax { key: String, line: u64 },
-    #[error("key {0:?} is empty; if that is meant, write {{}} in it or mark the entry optional")]
+    #[error("{0} is empty; if that is meant, write {{}} in it or mark the entry optional")]
     Empty(String),
-    #[error("key {0:?} must be a YAML mapping of names to values, not {1}; for a single value, set targetPath")]
+    #[error("{0} must be a YAML mapping of names to values, not {1}; for a single value, set targetPath")]
     NotAMapping(String, &'static str),
     #[error("targetPath {0:?} must be names joined by dots, with no list index unless it has a helmFlag")]
     Path(String),
-    #[error("key {0:?} has a comma or an open brace, which `set` would take apart; use helmFlag: set-literal")]
+    #[error("{0} has a comma or an open brace, which `set` would take apart; use helmFlag: set-literal")]
     Comma(String),
     #[error("only a set's Package may read values from another namespace")]
     Elsewhere,
+    #[error("only a set's Package may read values from AWS")]
+    NotOfSet,
+    #[error("it is not a JSON object, so it has no key {0:?}")]
+    NotJson(String),
+    #[error("it may not be read: {0}")]
+    Denied(String),
+    #[error("{0}")]
+    Unavailable(String),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
 }
@@ -42,18 +59,45 @@ fn key(reference: &ValuesReference) -> &str {
     if reference.values_key.is_empty() { DEFAULT_KEY } else { &reference.values_key }
 }
 
-/// What the key holds.
+fn subject(reference: &ValuesReference) -> String {
+    let is_whole = reference.kind.service().is_some() && reference.values_key.is_empty();
+    if is_whole { "its value".into() } else { format!("key {:?}", key(reference)) }
+}
+
+/// What the key of a Secret or a `ConfigMap` holds.
 pub async fn content(hub: &Reader, namespace: &str, reference: &ValuesReference) -> Result<Vec<u8>, SourceError> {
     let (key, name) = (key(reference), &reference.name);
-    let (text, binary) = match reference.kind {
-        ValuesKind::Secret => (None, hub.follow::<Secret>(namespace, name).await?.ok_or(SourceError::Missing)?.data),
-        ValuesKind::ConfigMap => {
-            let map = hub.follow::<ConfigMap>(namespace, name).await?.ok_or(SourceError::Missing)?;
-            (map.data, map.binary_data)
-        }
+    let (text, binary) = if reference.kind == ValuesKind::ConfigMap {
+        let map = hub.follow::<ConfigMap>(namespace, name).await?.ok_or(SourceError::Missing)?;
+        (map.data, map.binary_data)
+    } else {
+        (None, hub.follow::<Secret>(namespace, name).await?.ok_or(SourceError::Missing)?.data)
     };
     let text = text.and_then(|mut text| text.remove(key)).map(String::into_bytes);
     text.or_else(|| Some(binary?.remove(key)?.0)).ok_or_else(|| SourceError::NoKey(key.into()))
+}
+
+/// What the frozen version of a secret or a parameter holds, or what one key of it holds.
+pub async fn content_in_aws(
+    store: &dyn ValueStore,
+    service: Service,
+    reference: &ValuesReference,
+) -> Result<Vec<u8>, SourceError> {
+    let whole = store.read(service, &reference.name, &reference.version).await.map_err(|error| match error {
+        // It existed when the rollout began, so even an optional entry must not pass over it.
+        SecretError::Missing(_) => SourceError::Unavailable("the version that the rollout froze is gone".into()),
+        SecretError::Denied { reason, .. } => SourceError::Denied(reason),
+        SecretError::Unavailable(error) => SourceError::Unavailable(describe(&error)),
+    })?;
+    let key = &reference.values_key;
+    if key.is_empty() {
+        return Ok(whole);
+    }
+    let mut fields: Values = serde_json::from_slice(&whole).map_err(|_| SourceError::NotJson(key.clone()))?;
+    Ok(match fields.remove(key).ok_or_else(|| SourceError::NoKey(key.clone()))? {
+        Value::String(text) => text.into_bytes(),
+        other => other.to_string().into_bytes(),
+    })
 }
 
 /// What one key's content amounts to.
@@ -66,7 +110,7 @@ enum Addition {
 
 impl Layer {
     pub fn new(reference: &ValuesReference, content: &[u8]) -> Result<Self, SourceError> {
-        let key = || key(reference).to_owned();
+        let key = || subject(reference);
         let addition = if reference.target_path.is_empty() && reference.helm_flag.is_none() {
             let values =
                 parse(&decode(content).ok_or_else(|| SourceError::NotText(key()))?).map_err(|error| match error {
@@ -92,6 +136,12 @@ impl Layer {
         // A file that a pipeline has emptied by mistake would otherwise take every one of its values off the release.
         let addition = addition.or_else(|| reference.optional.then(|| Addition::Under(Values::new())));
         addition.map(Self).ok_or_else(|| SourceError::Empty(key()))
+    }
+
+    /// The paths at which it sets a large whole number as `--set` does.
+    pub fn integers(&self) -> Vec<String> {
+        let Addition::Over(path, value) = &self.0 else { return Vec::new() };
+        integers::find(value, path).into_iter().map(|(path, _)| path).collect()
     }
 
     /// In order, with `config` over all but those that have a `helmFlag`.

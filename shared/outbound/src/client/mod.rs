@@ -1,9 +1,10 @@
 use std::{
+    io::Write,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use http::{Method, header};
+use http::{Method, StatusCode, header};
 use podless_core::util::{
     guard::{Guard, is_loopback},
     text::describe,
@@ -74,8 +75,9 @@ impl Http {
                 request = request.header(header::CONTENT_TYPE, *media_type).body(body.clone());
             }
             let response = request.send().await.map_err(transport)?;
-            if !response.status().is_redirection() || matches!(call.method, Method::DELETE | Method::POST) {
-                return read(response, call.limit).await;
+            let is_redirect = response.status().is_redirection() && response.status() != StatusCode::NOT_MODIFIED;
+            if !is_redirect || matches!(call.method, Method::DELETE | Method::POST) {
+                return read(response, &call).await;
             }
             let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
             let target = location.and_then(|location| call.url.join(location).ok()).ok_or(HttpError::Redirects)?;
@@ -115,15 +117,17 @@ fn redirected(call: Call, url: Url) -> Call {
     Call { url, authorization, ..call }
 }
 
-async fn read(mut response: Response, limit: Option<usize>) -> Result<Reply, HttpError> {
-    let (status, mut body) = (response.status(), Vec::new());
+async fn read(mut response: Response, call: &Call) -> Result<Reply, HttpError> {
+    let (status, mut body, mut size) = (response.status(), Vec::new(), 0);
     throttle::note(status, response.headers());
-    if let Some(limit) = limit.filter(|_| status.is_success()) {
+    if let Some(limit) = call.limit.filter(|_| status.is_success()) {
         while let Some(chunk) = response.chunk().await.map_err(transport)? {
-            if body.len() + chunk.len() > limit {
-                return Err(HttpError::TooLarge(limit));
+            size += chunk.len();
+            match call.file.as_deref() {
+                _ if size > limit => return Err(HttpError::TooLarge(limit)),
+                Some(mut file) => file.write_all(&chunk).map_err(HttpError::Saving)?,
+                None => body.extend_from_slice(&chunk),
             }
-            body.extend_from_slice(&chunk);
         }
     }
     Ok(Reply { status, body, url: response.url().clone(), headers: std::mem::take(response.headers_mut()) })

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 use podless_core::{Cluster, Message, Next, Step, cluster::Write};
-use podless_helm::records::Mark;
+use podless_helm::{object::Object, records::Mark};
 use podless_release::{DROPPED, let_jobs_expire};
 use podless_sets::{
     cluster_key,
@@ -39,6 +39,7 @@ impl<'a> Actor<'a, '_> {
             Action::Abandon(attempt) => return Box::pin(self.abandon(*attempt)).await,
             Action::AwaitDependencies(create, waiting) => self.await_dependencies(&create, &waiting).await?,
             Action::Begin => self.begin().await?,
+            Action::MarkNamespace(marks) => self.mark_namespace(&marks.object).await?,
             Action::ApplyCrds(operations) => return Box::pin(self.apply_crds(operations)).await,
             Action::Run(planned, cause) => return Box::pin(self.run(*planned, cause)).await,
             Action::Confirm => self.confirm().await?,
@@ -148,6 +149,13 @@ impl<'a> Actor<'a, '_> {
             self.observer.cache.neighbours = Neighbours::after(&self.reporter.package);
         }
         Ok(())
+    }
+
+    async fn mark_namespace(&mut self, namespace: &Object) -> Result<(), Error> {
+        // Only the memo tells a later step to take away what the spec no longer has.
+        self.step.save_memo(&*self.observer.memo).await?;
+        let written = namespace.write(self.cluster, Write::Apply(&namespace.body)).await;
+        written.map(drop).map_err(|source| self.observer.objects_error("labelling the namespace", source))
     }
 
     async fn edit_records(&mut self, edits: Vec<RecordEdit>) -> Result<(), Error> {

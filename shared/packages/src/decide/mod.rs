@@ -5,7 +5,7 @@ use podless_release::{Attempt, ObjectOperation, Verb};
 use podless_sets::package::Package;
 
 use crate::{
-    observe::{Adoption, Depth, Drift, Observed, Planned, RecordEdit, ReleaseState},
+    observe::{Adoption, Depth, Drift, NamespaceMarks, Observed, Planned, RecordEdit, ReleaseState},
     status::Outcome,
 };
 
@@ -29,6 +29,7 @@ pub enum Action {
     AwaitDependencies(Vec<Package>, Outcome),
     /// Saves the state in which the release is changed. The order of deletion goes by it.
     Begin,
+    MarkNamespace(NamespaceMarks),
     ApplyCrds(Vec<ObjectOperation>),
     /// Begins or resumes an attempt. A rollback that begins has the failure that is its cause.
     Run(Box<Planned>, Option<Outcome>),
@@ -53,6 +54,7 @@ pub enum Kind {
     Abandon,
     AwaitDependencies,
     Begin,
+    MarkNamespace,
     ApplyCrds,
     Run(Verb),
     Confirm,
@@ -71,6 +73,7 @@ impl Action {
             Self::Abandon(_) => Kind::Abandon,
             Self::AwaitDependencies(..) => Kind::AwaitDependencies,
             Self::Begin => Kind::Begin,
+            Self::MarkNamespace(_) => Kind::MarkNamespace,
             Self::ApplyCrds(_) => Kind::ApplyCrds,
             Self::Run(planned, _) => Kind::Run(planned.verb()),
             Self::Confirm => Kind::Confirm,
@@ -117,7 +120,7 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
     use Action as A;
     use Decision::{Act, Stop};
     use ReleaseState as R;
-    let Observed { release, dependencies, crds, next } = observed;
+    let Observed { release, dependencies, namespace, crds, next } = observed;
     let once =
         |action: Action, otherwise| if progress.done.contains(&action.kind()) { Stop(otherwise) } else { Act(action) };
     let act = |action| once(action, Outcome::no_effect(package));
@@ -148,6 +151,9 @@ pub fn decide(package: &Package, observed: Observed, progress: &Progress) -> Dec
         _ if !dependencies.unmet.is_empty() => {
             let waiting = Outcome::waiting_for(&dependencies);
             once(A::AwaitDependencies(dependencies.create, waiting.clone()), waiting)
+        }
+        _ if let Some(marks) = namespace.filter(|_| !progress.done.contains(&Kind::MarkNamespace)) => {
+            Act(A::MarkNamespace(marks))
         }
         _ if !crds.is_empty() => act(A::ApplyCrds(crds)),
         (R::Absent | R::OutOfSync | R::Failed(_) | R::RolledBack { .. } | R::ByHand(_) | R::Unwanted, _) => {

@@ -32,7 +32,14 @@ fn next(release: ReleaseState, so_far: &str) -> String {
     let crds = Vec::from_iter(has("has crds").then_some(ObjectOperation::AwaitDeletion));
 
     let kinds = [Verb::Install, Verb::Upgrade, Verb::Rollback, Verb::Uninstall].map(Kind::Run).into_iter();
-    let kinds = kinds.chain([Kind::Begin, Kind::Abandon, Kind::RepairDrift, Kind::Remove, Kind::AwaitDependencies]);
+    let kinds = kinds.chain([
+        Kind::Begin,
+        Kind::Abandon,
+        Kind::RepairDrift,
+        Kind::Remove,
+        Kind::AwaitDependencies,
+        Kind::MarkNamespace,
+    ]);
     let outcome = has("it failed").then_some(Outcome { reason: Reason::HookFailed, ..Outcome::upgrade_failed() });
     let progress = Progress {
         requested: has("wake"),
@@ -46,7 +53,8 @@ fn next(release: ReleaseState, so_far: &str) -> String {
         _ => Verb::Upgrade,
     };
     let next = (progress.depth() != Depth::Release).then(|| planned(verb));
-    match decide(&package, Observed { release, dependencies, crds, next }, &progress) {
+    let namespace = has("lacks labels").then(<_>::default);
+    match decide(&package, Observed { release, dependencies, namespace, crds, next }, &progress) {
         Decision::Act(action) => name(action.kind()),
         Decision::Stop(outcome) => format!("stop: {:?}", outcome.reason),
     }
@@ -59,7 +67,8 @@ fn each_situation_has_one_decision() {
         |has_failed, rollback| ReleaseState::Unhealthy(Unhealthy { has_failed, rollback, ..<_>::default() });
     let obstacle = Obstacle { object: ObjectRef::new("Service", "ns", "web"), problem: String::new() };
     let impaired = |drift, failing| ReleaseState::Impaired(Impaired { drift, failing, is_settling: false });
-    let drift = |repair, is_deletion| vec![Drift { obstacle: obstacle.clone(), repair, is_deletion }];
+    let drift =
+        |repair, is_deletion| vec![Drift { obstacle: obstacle.clone(), repair, is_deletion, has_other_pods: false }];
     let drifted = |repair| impaired(drift(repair, false), Vec::new());
     let deleted = || impaired(drift(Some(Object::default()), true), Vec::new());
     let (rollback, outdated) =
@@ -75,6 +84,11 @@ fn each_situation_has_one_decision() {
         (Untested(planned(Verb::Test)), "", "Test"),
         (Untested(planned(Verb::Test)), "it failed", "stop: HookFailed"),
         (Unconfirmed, "", "Confirm"),
+        // The namespace gets its labels before any object, and only for a release that is ours.
+        (Absent, "Begin, lacks labels, has crds", "MarkNamespace"),
+        (Absent, "Begin, lacks labels, MarkNamespace", "Install"),
+        (InSync, "lacks labels", "MarkNamespace"),
+        (Foreign(Conflict::NotAdoptable(String::new())), "lacks labels", "stop: ReleaseRefused"),
         // Dependencies come first, and are looked at again once the wait is saved.
         (Absent, "unmet dependency", "AwaitDependencies"),
         (Absent, "unmet dependency, AwaitDependencies", "stop: DependencyNotReady"),

@@ -95,8 +95,10 @@ impl Observer<'_> {
             return Ok(Some(ReleaseState::Foreign(Conflict::Managed(manager))));
         }
         // A revision that podless made has its chart's digest already.
-        let digest = (ours.is_installed_as(theirs, &desired.source.digest) && newest.owner().is_none())
-            .then(|| desired.source.digest.clone());
+        let is_same = ours.is_installed_as(theirs, &desired.source.digest)
+            && newest.owner().is_none()
+            && !content.is_of_other_files(chart).map_err(|it| self.loading(it))?;
+        let digest = is_same.then(|| desired.source.digest.clone());
         let is_patched = digest.is_some() && !spec.patches.is_empty() && self.is_patched(&content, chart).await?;
         let adoption = Adoption { stored, namespace: Some(namespace), digest, is_patched, is_return: false };
         Ok(Some(ReleaseState::Adoptable(adoption)))

@@ -11,12 +11,12 @@ use podless_core::{
 use podless_helm::{
     crd,
     manifest::{CRD, ObjectError, items, owner, set_owner},
-    matcher::{Matcher, MatcherError, PatchTarget},
+    matcher::Matcher,
     object::{Object, all},
     values::Mask,
 };
 use podless_release::{refusals::is_mistyped, shared_namespace};
-use podless_sets::package::{IgnoreRule, IgnoreTarget};
+use podless_sets::package::IgnoreRule;
 use serde_json::Value;
 
 use crate::error::SpecError;
@@ -51,25 +51,19 @@ pub struct Drift {
     /// What to apply to undo it; `None` if the API server would refuse that.
     pub repair: Option<Object>,
     pub is_deletion: bool,
+    /// It is a workload whose pods are no longer the release's, as after `kubectl rollout undo`.
+    pub has_other_pods: bool,
 }
 
 enum Difference {
     Deleted,
-    /// At these paths, as they can be shown.
-    Edited(String),
+    /// At these paths.
+    Edited(Vec<String>),
 }
 
 impl<'a> Ignore<'a> {
     pub fn new(rule: &'a IgnoreRule) -> Result<Self, SpecError> {
-        if let Some(path) = rule.paths.iter().find(|path| !path.is_empty() && !path.starts_with('/')) {
-            return Err(SpecError::IgnorePath(path.clone()));
-        }
-        let IgnoreTarget { kind, namespace, name } = rule.target.clone().unwrap_or_default();
-        match Matcher::new(&PatchTarget { kind, name, namespace, ..PatchTarget::default() }) {
-            Ok(matcher) => Ok(Self { paths: &rule.paths, matcher }),
-            Err(MatcherError::Pattern { text, .. }) => Err(SpecError::IgnoreTarget(text)),
-            Err(error) => Err(SpecError::IgnoreTarget(error.to_string())),
-        }
+        Ok(Self { paths: &rule.paths, matcher: rule.matcher().map_err(SpecError::Ignore)? })
     }
 
     fn paths_for(&self, object: &Object) -> &'a [String] {
@@ -87,14 +81,26 @@ impl Comparison<'_> {
         let mut wanted = object.clone();
         let found = self.compare(&mut wanted).await;
         let is_deletion = matches!(found, Ok(Some(Difference::Deleted)));
+        let has_other_pods = object.body["apiVersion"] == "apps/v1"
+            && matches!(&found, Ok(Some(Difference::Edited(paths))) if paths.iter().any(|it| it.starts_with("/spec/template/")));
         let (problem, repair) = match found {
             Ok(None) => return Ok(None),
             Ok(Some(Difference::Deleted)) => ("was deleted".into(), Some(wanted)),
-            Ok(Some(Difference::Edited(paths))) => (format!("differs at {paths}"), Some(wanted)),
+            Ok(Some(Difference::Edited(paths))) => (format!("differs at {}", self.shown(&paths)), Some(wanted)),
             Err(ObjectError::Cluster(error)) if error.is_unreachable() => return Err(error),
             Err(error) => (format!("cannot be applied: {}", self.mask.message(&error.to_string())), None),
         };
-        Ok(Some(Drift { obstacle: self.mask.obstacle(&object.reference, problem), repair, is_deletion }))
+        Ok(Some(Drift {
+            obstacle: self.mask.obstacle(&object.reference, problem),
+            repair,
+            is_deletion,
+            has_other_pods,
+        }))
+    }
+
+    fn shown(&self, paths: &[String]) -> String {
+        let shown: Vec<_> = paths.iter().take(PATHS_SHOWN).map(|path| self.mask.name(path)).collect();
+        shown.join(", ") + if paths.len() > PATHS_SHOWN { " and more" } else { "" }
     }
 
     /// Says how the live object differs, and edits `wanted` into its repair.
@@ -127,9 +133,7 @@ impl Comparison<'_> {
         let ignored: Vec<_> = ignored.into_iter().chain(filled.iter().map(String::as_str)).collect();
         keep_live(&mut wanted.body, &live, &ignored);
         let paths = self.changed_paths(wanted, live, &[&BOOKKEEPING[..], &ignored].concat()).await?;
-        let shown: Vec<_> = paths.iter().take(PATHS_SHOWN).map(|path| self.mask.name(path)).collect();
-        let more = if paths.len() > PATHS_SHOWN { " and more" } else { "" };
-        Ok((!paths.is_empty()).then(|| Difference::Edited(shown.join(", ") + more)))
+        Ok((!paths.is_empty()).then_some(Difference::Edited(paths)))
     }
 
     /// What an apply would change. A write by someone else between the read and the dry run would look like that too.

@@ -120,7 +120,8 @@ impl Observer<'_> {
             Err(Error::Objects { source: error, .. }) => {
                 let object = ObjectRef::new("Secret", release.0, &newest.record_name());
                 let problem = format!("comparing the objects: {}", mask.message(&error.to_string()));
-                (vec![Drift { obstacle: Obstacle { object, problem }, repair: None, is_deletion: false }], Vec::new())
+                let obstacle = Obstacle { object, problem };
+                (vec![Drift { obstacle, repair: None, is_deletion: false, has_other_pods: false }], Vec::new())
             }
             Err(error) => return Err(error),
         };

@@ -1,7 +1,7 @@
 //! What a Package's steps remember. Losing it costs a search for the release, and restarts the clocks.
 
 use jiff::Timestamp;
-use podless_core::{Error, Obstacle, Step};
+use podless_core::{Error, Obstacle, Step, store::Record};
 use podless_sets::package::Package;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,9 @@ pub struct Memo {
     /// The release was found with no memo of it. Its Package may have been paused in a state that was lost.
     #[serde(default)]
     pub was_lost: bool,
+    /// The release's namespace may have labels or annotations from the spec.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_marked_namespace: bool,
     pub inventory: Option<Inventory>,
     /// What the last attempt kept in place of changing or deleting it, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -65,4 +68,9 @@ impl Memo {
         let uid = package.metadata.uid.clone().unwrap_or_default();
         stored.filter(|memo| memo.uid == uid).unwrap_or(Self { uid, ..Self::default() })
     }
+}
+
+/// The revision that a Package's steps last found to be as its spec asks.
+pub fn revision_in(record: &Record) -> Option<u64> {
+    Some(Memo::deserialize(&record.memo).ok()?.watched?.revision)
 }

@@ -31,6 +31,7 @@ mod health;
 mod installed;
 mod locate;
 mod memo;
+mod namespace;
 mod neighbours;
 mod records;
 mod release;
@@ -45,7 +46,8 @@ pub use adoption::Adoption;
 pub use attempt::Planned;
 pub use drift::Drift;
 pub use health::timeout_of;
-pub use memo::Memo;
+pub use memo::{Memo, revision_in};
+pub use namespace::NamespaceMarks;
 pub use neighbours::{Acyclic, Dependencies, Neighbours, order};
 pub use records::RecordEdit;
 pub use siblings::{Proposal, have_applied};
@@ -66,6 +68,8 @@ pub struct Observed {
     pub release: ReleaseState,
     /// Looked at only if the release must change, or `spec.dependsOn` has.
     pub dependencies: Dependencies,
+    /// What the release's namespace lacks.
+    pub namespace: Option<NamespaceMarks>,
     /// What the chart's `crds/` need.
     pub crds: Vec<ObjectOperation>,
     /// The next install, upgrade or uninstall.
@@ -226,6 +230,10 @@ impl Observer<'_> {
         }
         if needs_revision && depth != Depth::Release {
             Box::pin(self.look_ahead(&mut observed, desired, depth, now)).await?;
+        }
+        // A release that is absent may yet turn out to be someone else's, until its chart has been looked at.
+        if !matches!(observed.release, Absent) || depth != Depth::Release {
+            observed.namespace = self.namespace_marks(desired).await?;
         }
         Ok(observed)
     }

@@ -103,7 +103,11 @@ impl Observer<'_> {
 
     /// Whether a revision, however it ended, was made from the desired chart, values and patches.
     pub(super) async fn is_desired(&mut self, revision: &Revision, desired: &Desired) -> Result<bool, Error> {
-        if !revision.has_chart(&desired.source.digest) || !revision.has_patches(&self.package.spec.patches) {
+        let spec = &self.package.spec;
+        if !(revision.has_chart(&desired.source.digest)
+            && revision.has_patches(&spec.patches)
+            && revision.has_integers(&spec.integers))
+        {
             return Ok(false);
         }
         let (given, content) = (desired.config()?.as_given(), revision.content(self.cluster).await?);

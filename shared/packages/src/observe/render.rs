@@ -132,7 +132,8 @@ impl Observer<'_> {
         view: View<'_>,
     ) -> Result<Content, Error> {
         let follows = history.newest().filter(|_| !history.needs_install()).map(Revision::number);
-        let release = Release { name: &history.release, namespace: &history.namespace, follows, values };
+        let integers = self.desired.and_then(|it| it.config.as_ref().ok()).map_or(&[][..], |it| &it.integers);
+        let release = Release { name: &history.release, namespace: &history.namespace, follows, values, integers };
         // Some of the step's time is kept for saying that Helm took too long.
         let (rendered, seen) = self.renderer.render(chart, release, view, self.renderer.step.time_left() * 3 / 4).await;
         self.cache.discovery.learn(seen.kinds);

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use podless_helm::{
     records::Mark,
-    values::{Mask, Secrets, Values, ValuesKind, to_file},
+    values::{Mask, Secrets, Values, to_file},
 };
 use podless_sets::package::PackageSpec;
 
@@ -11,7 +11,7 @@ use super::Observer;
 use crate::config::Config;
 
 fn reads_secret(spec: &PackageSpec) -> bool {
-    spec.values_from.iter().any(|source| source.kind == ValuesKind::Secret)
+    spec.values_from.iter().any(|source| source.kind.is_secret())
 }
 
 impl Observer<'_> {

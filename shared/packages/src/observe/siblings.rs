@@ -167,7 +167,7 @@ impl Observer<'_> {
         let mut package = Package::new(&spec.package_name.clone(), spec);
         package.metadata.namespace = self.package.namespace();
         let placement = Placement { cluster: self.hub.name(), deprecated: false };
-        let desired = resolve(&package, placement, self.hub, None, self.settings, None).await?.with(withheld);
+        let desired = resolve(&package, placement, self.hub, None, self.renderer.step, None).await?.with(withheld);
         let mut sibling = Observer {
             package: &package,
             desired: Some(&desired),

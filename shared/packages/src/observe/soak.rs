@@ -1,17 +1,21 @@
 //! How the release of a ready Package is now, for a rollout that must not go by an old status.
 
-use podless_core::{ObjectRef, Obstacle, cluster::Reader};
+use podless_core::{ObjectRef, Obstacle, cluster::Reader, ports::values::ValueStore};
 use podless_helm::{
     manifest::{ObjectError, identity},
-    object::Discovery,
+    object::{Discovery, Object},
     records::History,
     values::{Mask, Secrets, Values},
 };
-use podless_release::health::{Examined, Examiner, Reading, Restarts, Trouble, has_health, updated_and_ready};
-use podless_sets::package::Package;
+use podless_release::health::{Examined, Examiner, Grade, Reading, Restarts, Trouble, has_health, updated_and_ready};
+use podless_sets::package::{DriftMode, Package};
 use serde_json::Value;
 
-use super::health::fail_absent;
+use super::{
+    drift::{Comparison, Drift, Ignore},
+    health::fail_absent,
+    watched::{DriftFound, Watched},
+};
 use crate::{config::Config, error::Error};
 
 #[derive(Default)]
@@ -21,6 +25,8 @@ pub struct Sample {
     pub restarts: Restarts,
     /// A workload whose pod template has changed, and that someone keeps from running a pod of it.
     pub idle: Option<Obstacle>,
+    /// A workload whose pod template someone has edited.
+    pub edited: Option<Obstacle>,
 }
 
 /// An object that is not healthy.
@@ -37,8 +43,15 @@ impl Symptom {
     }
 }
 
-/// Without `wait`, only the release's records are read.
-pub async fn sample(cluster: &Reader, package: &Package, reading: Reading<'_>) -> Result<Sample, Error> {
+/// Without `wait`, only the release's records are read. With `watched`, which tells what the Package's own steps last
+/// saw, the objects are also compared with the release.
+pub async fn sample(
+    cluster: &Reader,
+    aws: &dyn ValueStore,
+    package: &Package,
+    reading: Reading<'_>,
+    watched: Option<&Watched>,
+) -> Result<Sample, Error> {
     let (namespace, release) = (&package.spec.target_namespace, package.release_name());
     let history = History::read(cluster, namespace, release).await?;
     let Some(newest) = history.newest().filter(|newest| newest.is_deployed() && package.spec.wait) else {
@@ -48,10 +61,12 @@ pub async fn sample(cluster: &Reader, package: &Package, reading: Reading<'_>) -
     };
     let failed = |source: ObjectError| Error::Objects { doing: "checking the health", release: release.into(), source };
     let (content, checks) = (newest.content(cluster).await?, &package.spec.health_checks);
-    let bodies = content.objects().map_err(failed)?.iter().filter(|body| has_health(body, checks)).cloned().collect();
-    let objects = Discovery::default().locate(cluster, bodies, namespace).await?;
+    let is_read = |body: &&Value| watched.is_some() || has_health(body, checks);
+    let bodies = content.objects().map_err(failed)?.iter().filter(is_read).cloned().collect();
+    let all = Discovery::default().locate(cluster, bodies, namespace).await?;
+    let objects: Vec<_> = all.iter().filter(|it| has_health(&it.body, checks)).cloned().collect();
     // Without the values there is no telling which words are secret, so the mask hides all that it does not know.
-    let mask = Config::read(cluster, package).await.map_or_else(
+    let mask = Config::read(cluster, aws, package).await.map_or_else(
         |_| Mask::new(Some(Secrets::default()), &Values::new()),
         |config| Mask::new(config.secrets.clone(), config.as_given()),
     );
@@ -71,7 +86,31 @@ pub async fn sample(cluster: &Reader, package: &Package, reading: Reading<'_>) -
         let has_ready_pods = it.live.as_ref().is_some_and(|live| updated_and_ready(live) > 0);
         Some(Symptom { obstacle: it.obstacle(&mask)?, trouble: it.trouble?, has_ready_pods })
     };
-    Ok(Sample { symptoms: examined.into_iter().filter_map(symptom).collect(), restarts: judge.restarts, idle, history })
+    let (mut symptoms, mut edited) = (examined.into_iter().filter_map(symptom).collect::<Vec<_>>(), None);
+    for Drift { obstacle, is_deletion, has_other_pods, .. } in drift(cluster, package, &all, &mask, watched).await? {
+        if has_other_pods {
+            edited = Some(obstacle);
+        } else if is_deletion && symptoms.iter().all(|it| it.obstacle.object != obstacle.object) {
+            let trouble = Trouble::new(Grade::Failing, &obstacle.problem);
+            symptoms.push(Symptom { obstacle, trouble, has_ready_pods: false });
+        }
+    }
+    Ok(Sample { symptoms, restarts: judge.restarts, idle, edited, history })
+}
+
+async fn drift(
+    cluster: &Reader,
+    package: &Package,
+    objects: &[Object],
+    mask: &Mask,
+    watched: Option<&Watched>,
+) -> Result<Vec<Drift>, Error> {
+    let detection = package.spec.drift_detection.clone().unwrap_or_default();
+    let Some(watched) = watched.filter(|_| detection.mode != Some(DriftMode::Disabled)) else { return Ok(Vec::new()) };
+    let ignore = &detection.ignore.iter().map(Ignore::new).collect::<Result<Vec<_>, _>>()?;
+    let unchanged = watched.compared.as_ref().filter(|_| watched.drift == DriftFound::None).map(|it| &it.states);
+    let release = (package.spec.target_namespace.as_str(), package.release_name());
+    Ok(Comparison { cluster, release, ignore, mask, unchanged }.run(objects).await?)
 }
 
 /// `before` are the objects of the revision before.
@@ -79,10 +118,15 @@ fn why_idle(Examined { object, live, .. }: &Examined<'_>, before: &[Value]) -> O
     let (chart, live) = (&object.body["spec"], live.as_ref().filter(|live| live["apiVersion"] == "apps/v1")?);
     let is_same =
         |old: &Value| identity(old, "") == identity(&object.body, "") && old["spec"]["template"] == chart["template"];
+    let count = |fields: [&str; 2]| fields.iter().filter_map(|it| live["status"][it].as_i64()).sum::<i64>();
+    let has_updated_pods = count(["updatedReplicas", "updatedNumberScheduled"]) > 0;
     if live["spec"]["replicas"] == 0 {
         (chart["replicas"] != 0 && !before.iter().any(is_same)).then_some("someone has scaled it to zero")
+    } else if live["spec"]["updateStrategy"]["type"] == "OnDelete" {
+        let is_old = !has_updated_pods && count(["replicas", "currentNumberScheduled"]) > 0;
+        (is_old && !before.iter().any(is_same)).then_some("it is updated OnDelete, and nobody has deleted a pod")
     } else {
         let is_paused = live["spec"]["paused"] == true && chart["paused"] != true;
-        (is_paused && live["status"]["updatedReplicas"].is_null()).then_some("someone has paused it")
+        (is_paused && !has_updated_pods).then_some("someone has paused it")
     }
 }

@@ -1,7 +1,7 @@
 //! From a Package and the active bundle to the release that is desired. Nothing after this knows of bundles.
 
 use podless_bundles::Trust;
-use podless_core::{Settings, cluster::Reader};
+use podless_core::{Step, cluster::Reader};
 use podless_helm::values::Values;
 use podless_sets::package::{ChartReference, Package, Placement, Source};
 
@@ -66,15 +66,16 @@ pub async fn resolve(
     placement: Placement<'_>,
     hub: &Reader,
     target: Option<&Reader>,
-    settings: &Settings,
+    step: &Step,
     release_namespace: Option<&str>,
 ) -> Result<Desired, Error> {
     admission::check_size(package)?;
+    let config = Config::read(hub, &*step.ports().values, package);
     if let Some(chart) = &package.spec.chart {
-        return Ok(pinned(package, chart, hub).await);
+        return Ok(pinned(package, chart, config.await));
     }
-    let catalogue = Catalogue::read(hub, placement.cluster, &Trust::from_settings(settings)?).await?;
-    let (resolved, config) = (catalogue.resolve(&package.spec)?, Config::read(hub, package).await);
+    let catalogue = Catalogue::read(hub, placement.cluster, &Trust::from_settings(step.settings())?).await?;
+    let (resolved, config) = (catalogue.resolve(&package.spec)?, config.await);
     let on_workload = placement.cluster != hub.name();
     admission::check_package(package, &resolved, config.as_ref().ok(), on_workload, release_namespace)?;
     // If the cluster does not answer, observing it will say so.
@@ -97,14 +98,14 @@ pub async fn resolve(
 }
 
 /// It needs no bundle, and gets nothing of EKS Anywhere's.
-async fn pinned(package: &Package, chart: &ChartReference, hub: &Reader) -> Desired {
+fn pinned(package: &Package, chart: &ChartReference, config: Result<Config, ConfigError>) -> Desired {
     let (repository, digest, version) =
         (chart.address.clone(), chart.digest.clone(), package.spec.package_version.clone());
     Desired {
         target_version: version.clone(),
         source: Source { registry: String::new(), repository, version, digest },
         registry: String::new(),
-        config: Config::read(hub, package).await,
+        config,
         injection: Injection { image_registry: None },
         create_namespace: true,
         is_dependency: false,

@@ -96,6 +96,10 @@ pub fn why_refused(refusal: &Refusal, mask: &Mask) -> String {
     }
 }
 
+pub fn lacks_text(failure: &Failure) -> bool {
+    matches!(failure, Failure::Object(_, ObjectError::Cluster(error)) if refusals::lacks_text(error))
+}
+
 pub fn obstacles(failure: &Failure) -> Vec<Obstacle> {
     match failure {
         Failure::Hook(hook) => vec![hook.clone()],

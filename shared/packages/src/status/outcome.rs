@@ -35,6 +35,8 @@ pub struct Outcome {
     pub then: Then,
     /// The chart version that a rollback has left installed.
     pub restored: Option<String>,
+    /// The cluster has refused an object, since a field that must be text is not.
+    pub lacks_text: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,7 +51,17 @@ pub enum Then {
 impl Outcome {
     pub fn new(state: Option<State>, condition: Condition, reason: Reason, detail: String) -> Self {
         let then = Then::Next(Next::Settled);
-        Self { state, condition, reason, detail, obstacles: Vec::new(), remedy: "", then, restored: None }
+        Self {
+            state,
+            condition,
+            reason,
+            detail,
+            obstacles: Vec::new(),
+            remedy: "",
+            then,
+            restored: None,
+            lacks_text: false,
+        }
     }
 
     /// An error that may pass.

@@ -39,7 +39,9 @@ impl Outcome {
             Error::Config(ConfigError::Source { object, source }) => {
                 outcome.obstacles.push(Obstacle { object: (**object).clone(), problem: source.to_string() });
             }
-            Error::Failed { failure, .. } => outcome.obstacles = failure::obstacles(failure),
+            Error::Failed { failure, .. } => {
+                (outcome.obstacles, outcome.lacks_text) = (failure::obstacles(failure), failure::lacks_text(failure));
+            }
             Error::Config(_) | Error::Dependency(DependencyError::Listing(_)) => {
                 outcome.then = Then::Backoff(Duration::from_secs(30));
             }
@@ -107,6 +109,13 @@ fn classify(error: &Error) -> (Reason, Condition, &'static str) {
         }
         Error::Config(ConfigError::Source { .. }) => {
             (R::ValuesNotAvailable, Stalled, "Correct the object, or its entry in spec.valuesFrom.")
+        }
+        Error::Config(ConfigError::Aws { source: SourceError::Unavailable(_), .. }) => {
+            (R::ValuesNotAvailable, Working, "It tries again by itself. If the version is gone, apply the file again.")
+        }
+        // A frozen version never changes, so waiting cannot help.
+        Error::Config(ConfigError::Aws { .. }) => {
+            (R::InvalidSpec, Stalled, "Correct the secret or its entry in valuesFrom, and apply the file again.")
         }
         Error::Config(_) => (R::InvalidSpec, Stalled, "Correct spec.config."),
         Error::Denied { .. } | Error::Spec(_) | Error::Set(_) => {

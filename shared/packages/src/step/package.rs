@@ -7,7 +7,7 @@ use podless_bundles::{PackageBundleController, Refusal};
 use podless_core::{Cluster, Condition, Failure, Next, ObjectRef, Obstacle, Step, Trigger};
 use podless_helm::{registry::Registry, render::Renderer, values::Mask};
 use podless_sets::{
-    Removal, Repair, cluster_key,
+    Removal, Repair, cluster_key, folder,
     package::{DeletionPolicy, FINALIZER, Package, Placement, Reason, SYSTEM_NAMESPACE, State, namespace_for},
 };
 
@@ -17,7 +17,7 @@ use crate::{
     decide::{Decision, Progress, decide},
     error::Error,
     observe::{Acyclic, Cache, Memo, Observer, order},
-    pin::{Hold, Pin, StoredCharts, Withheld},
+    pin::{Hold, Pin, StoredCharts, Withheld, render},
     resolve::{Desired, resolve},
     settings::WORKLOAD_INTERVAL,
     status::{Outcome, Reporter, Then, list},
@@ -85,7 +85,7 @@ impl<'a> Run<'a> {
         let (target, settings) =
             (TargetCluster::connect(self.step, self.hub, placement.cluster).await, self.step.settings());
         let (reader, release) = (target.as_ref().ok().map(|target| &***target), self.memo.release_namespace.as_deref());
-        let desired = resolve(self.package, placement, self.hub, reader, settings, release).await;
+        let desired = resolve(self.package, placement, self.hub, reader, self.step, release).await;
         let desired = desired.map(|desired| desired.with(withheld.map(|it| it.values).unwrap_or_default()));
         let mark = |package: &mut Package| {
             if !package.has_finalizer() {
@@ -108,6 +108,10 @@ impl<'a> Run<'a> {
         let mut outcome = self.converge(Some(&desired), &target, must_repair).await;
         if must_repair {
             table.withdraw(&Repair::asker(), key).await?;
+        }
+        if let Some(pin) = self.pin.filter(|_| outcome.lacks_text) {
+            let rendered = render(&table.blobs(&folder(&pin.set)), &pin.addon, &pin.cluster).await;
+            outcome.detail += &rendered.map(|it| it.quoting_hint()).unwrap_or_default();
         }
         if outcome.reason == Reason::Succeeded {
             outcome.detail = placement.notice();

@@ -31,8 +31,12 @@ pub fn judge(seen: &Seen<'_>, mask: &Mask) -> Option<Trouble> {
     } else if is_failing || is_stuck && is_observed {
         Grade::Failing
     } else {
-        // A DaemonSet wants no pod on a lost node, so that is never evicted.
-        let counted = pods.iter().filter(|pod| pod::is_active(pod) && !(is_daemon_set && seen.is_on_lost_node(pod)));
+        // A DaemonSet wants no pod on a lost node, and a StatefulSet cannot replace one there even after its eviction.
+        let counted = pods.iter().filter(|pod| match text(&live["kind"]) {
+            "DaemonSet" if seen.is_on_lost_node(pod) => false,
+            "StatefulSet" if seen.is_on_lost_node(pod) => true,
+            _ => pod::is_active(pod),
+        });
         let mut times: Vec<_> = counted.filter_map(|pod| pod::overdue_from(seen, pod)).collect();
         times.sort();
         let refused = condition(live, "ReplicaFailure", "True").and_then(since);

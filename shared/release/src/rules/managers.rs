@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 use crate::gitops;
 
+/// The managers of the commands that make an object, as opposed to editing it.
+const KUBECTL: [&str; 4] = ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace"];
+
 /// Who may hold fields that are the release's, beside Helm under any of its names.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Predecessor {
@@ -53,16 +56,32 @@ pub fn handed_over(entries: &Value, predecessor: Predecessor, secret_keys: &[Str
     Some(others)
 }
 
-/// For an object that was taken over: the entries without those of the `kubectl` that made it; `None` if it has none.
+/// For an object that was taken over: the entries once the `kubectl` that made it holds nothing that Helm holds too.
+/// `None` if that is so already.
 ///
-/// Its fields stay. But those that the release sets too would otherwise outlive the release's dropping them.
+/// Shared fields would outlive the release's dropping them. The others must keep their manager, since the API server
+/// deletes a whole map along with the last key that has one.
 pub fn without_kubectl(entries: &[Value]) -> Option<Vec<Value>> {
-    let has_made_it = |entry: &&Value| {
-        ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace"].contains(&text(&entry["manager"]))
-            && text(&entry["subresource"]).is_empty()
+    let helms = &entries.iter().find(|entry| entry["manager"] == HELM_MANAGER)?["fieldsV1"];
+    let rest = |entry: &Value| {
+        let mut entry = entry.clone();
+        if KUBECTL.contains(&text(&entry["manager"])) && text(&entry["subresource"]).is_empty() {
+            entry["fieldsV1"] = subtract(&entry["fieldsV1"], helms)?;
+        }
+        Some(entry)
     };
-    let others: Vec<_> = entries.iter().filter(|entry| !has_made_it(entry)).cloned().collect();
-    (others.len() < entries.len() && others.iter().any(|entry| entry["manager"] == HELM_MANAGER)).then_some(others)
+    Some(entries.iter().filter_map(rest).collect::<Vec<_>>()).filter(|rest| rest != entries)
+}
+
+/// `None` if no field is left. An item of a list goes whole, so that no part of it stays when the release drops it.
+fn subtract(fields: &Value, helms: &Value) -> Option<Value> {
+    let rest = |(name, inner): (&String, &Value)| match helms.get(name) {
+        None => Some((name.clone(), inner.clone())),
+        Some(_) if name.starts_with("k:") => None,
+        Some(helms) => Some((name.clone(), subtract(inner, helms)?)),
+    };
+    let rest: serde_json::Map<_, _> = fields.as_object()?.iter().filter_map(rest).collect();
+    rest.keys().any(|name| name != ".").then(|| rest.into())
 }
 
 #[cfg(test)]
@@ -97,13 +116,15 @@ mod tests {
     }
 
     #[test]
-    fn kubectl_loses_its_entry_once_helm_has_one_but_an_edit_by_hand_does_not() {
-        let [helm, made, edit] =
-            ["helm", "kubectl-client-side-apply", "kubectl-edit"].map(|it| entry(it, "Apply", &json!({})));
-        assert_eq!(
-            without_kubectl(&[made.clone(), helm.clone(), edit.clone()]),
-            Some(vec![helm.clone(), edit.clone()])
-        );
-        assert_eq!((without_kubectl(&[helm, edit.clone()]), without_kubectl(&[made, edit])), (None, None));
+    fn kubectl_loses_only_the_fields_that_helm_has_and_an_edit_by_hand_loses_none() {
+        let shared = json!({"f:data": {"f:a": {}}, "f:ports": {"k:80": {".": {}}}});
+        let [helm, edit] = ["helm", "kubectl-edit"].map(|manager| entry(manager, "Apply", &shared));
+        let made = |fields| entry("kubectl-create", "Update", &fields);
+        let before =
+            made(json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}, "f:ports": {".": {}, "k:80": {"f:name": {}}}}));
+        let after = vec![made(json!({"f:data": {".": {}, "f:b": {}}})), helm.clone(), edit.clone()];
+        assert_eq!(without_kubectl(&[before.clone(), helm.clone(), edit.clone()]).as_ref(), Some(&after));
+        assert_eq!(without_kubectl(&[made(shared), helm.clone()]), Some(vec![helm]));
+        assert_eq!((without_kubectl(&after), without_kubectl(&[before, edit])), (None, None));
     }
 }

@@ -7,6 +7,11 @@ pub fn is_mistyped(error: &ClusterError) -> bool {
     says(error, &["failed to create typed patch object"])
 }
 
+/// A field that must be text holds a number or a boolean.
+pub fn lacks_text(error: &ClusterError) -> bool {
+    says(error, &["expected string, got", "of type string"])
+}
+
 pub fn is_immutable(error: &ClusterError) -> bool {
     error.code() == Some(422)
         && says(error, &["immutable", "updates to statefulset spec", "may not change", "cannot change roleRef"])
@@ -15,6 +20,11 @@ pub fn is_immutable(error: &ClusterError) -> bool {
 /// An admission webhook with side effects refuses every dry run, and says nothing of the real write.
 pub fn forbids_dry_runs(error: &ClusterError) -> bool {
     says(error, &["does not support dry run"])
+}
+
+/// The namespace's labels decide what Pod Security admits.
+pub fn violates_pod_security(error: &ClusterError) -> bool {
+    says(error, &["violates PodSecurity"])
 }
 
 /// Whether trying the same object again cannot help.

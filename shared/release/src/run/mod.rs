@@ -66,7 +66,7 @@ impl Runner<'_> {
                 Failure::TimedOut(wait)
             }
         };
-        let description = attempt.verb().makes_revision().then(|| records::describe(&failure));
+        let description = attempt.verb().makes_revision().then(|| self.mask.message(&records::describe(&failure)));
         self.fail(&mut attempt, description.as_deref()).await?;
         Ok(Ending::Failed(failure))
     }

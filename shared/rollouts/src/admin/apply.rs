@@ -56,7 +56,7 @@ impl Draft<'_> {
         let [ours, theirs] = [&self.rollout, newest].map(|rollout| rollout.hot_fix.as_ref().map(|it| &it.asked));
         // What a hot fix names for the other add-ons moves on as waves pass, and changes no cluster.
         let is_planned = |placed: &Placed| match frozen.get(&placed.entry.cluster.name).filter(|_| ours.is_some()) {
-            Some(earlier) if ours == theirs => earlier.entry.cluster == placed.entry.cluster,
+            Some(earlier) if ours == theirs => earlier.entry.cluster.is_still(&placed.entry.cluster),
             _ => self.is_as_planned(placed, newest, &frozen) == Some(true),
         };
         let is_same = self.rollout.content == newest.content

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podless_core::{Ports, store::Blobs};
-use podless_sets::{Order, Profile, Removal, Rendered, Terms};
+use podless_sets::{Order, Origin, Profile, Removal, Rendered, Terms};
 
 use super::{Error, Set};
 use crate::{
@@ -155,7 +155,7 @@ impl<'a> Draft<'a> {
         let (gets, mut hints) = (self.library.lineup(order), Vec::new());
         let chart = |given: podless_sets::Given<'_>| {
             let origin = self.library.addon(given.digest)?.origin_for(given.cluster);
-            Some((origin.chart, origin.repository, origin.manifests)).filter(|it| it.0.is_some() || it.2.is_some())
+            Some(Origin { version: None, ..origin }).filter(|it| it.chart.is_some() || it.is_plain())
         };
         let coming =
             changes.iter().filter(|it| matches!(it.action, Kind::Install | Kind::Adopt) && !order.terms.is_undo);

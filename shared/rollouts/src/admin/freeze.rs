@@ -31,7 +31,7 @@ impl Draft<'_> {
         Some(match (frozen.get(&cluster.name), member.and_then(|member| member.joined_since(earlier.number))) {
             // No specs were frozen for a latecomer. What it holds counts only if that very rollout put it there.
             (_, Some(joined)) => {
-                joined == cluster && self.rollout.content == *earlier.content_of(wave.as_deref())
+                joined.is_still(cluster) && self.rollout.content == *earlier.content_of(wave.as_deref())
                     || member.is_some_and(|it| it.is(ClusterState::Done, earlier.number) && it.held.specs == *specs)
             }
             (Some(frozen), None) => frozen.entry.specs == *specs && (frozen.wave == *wave || wave.is_none()),

@@ -101,14 +101,14 @@ impl Catalogue {
 
 impl Versioned {
     fn new(mut addon: Addon) -> Self {
-        addon.layers.iter_mut().for_each(|layer| layer.values.clear());
+        addon.layers.iter_mut().for_each(|layer| (layer.values, layer.choices) = <_>::default());
         addon.sources.iter_mut().for_each(|source| source.values.clear());
-        let version = |it: &ChartSource| Arc::from(if it.origin.manifests.is_some() { MANIFESTS } else { &it.version });
+        let version = |it: &ChartSource| Arc::from(if it.origin.is_plain() { MANIFESTS } else { &it.version });
         Self { versions: addon.sources.iter().map(version).collect(), addon }
     }
 
     fn on(&self, cluster: &Profile) -> Option<Arc<str>> {
-        if self.addon.layers.len() == 1 {
+        if self.addon.layers.len() == 1 && self.versions.len() == 1 {
             return self.versions.first().cloned();
         }
         let origin = self.addon.origin_for(cluster);

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, btree_map};
 use podless_core::Ports;
 use podless_sets::{Content, Lineup, Order, Profile, Removal};
 
-use super::{Error, Set, draft::Draft, fleet};
+use super::{Error, Set, draft::Draft, fleet, rotation::Rotations};
 use crate::{
     changes::{ChangeList, Kind},
-    stored::{Good, Log, Placed, Reference, Rollout, State, Summary, Undo},
+    stored::{ClusterState, Good, Log, Placed, Reference, Rollout, State, Summary, Undo},
 };
 
 /// What is asked of an undo. The default takes back the newest rollout, and the unfinished ones before it.
@@ -119,7 +119,9 @@ impl<'a> Draft<'a> {
         let mut draft = Self::new(ports, set).await?;
         let newest = draft.newest.clone().ok_or(Error::NoSet)?;
         let mut earlier = Earlier::of(&draft, &newest).await?;
-        let undo = Undo { cause: undoing.cause.map(Into::into), ..set.aim(&newest, &earlier.complete, undoing.to)? };
+        let (cause, follows_failure) = (undoing.cause.map(Into::into), undoing.cause.is_some() || draft.has_failed());
+        let undo = Undo { follows_failure, cause, ..set.aim(&newest, &earlier.complete, undoing.to)? };
+        let mut rotations = Rotations::of(&mut draft, &newest, follows_failure).await?;
         let (to, since) = (undo.to.clone(), undo.since);
         let (target, frozen) = match to.number {
             0 => (
@@ -158,14 +160,17 @@ impl<'a> Draft<'a> {
                 since.is_some() || was_in_it && frozen.contains_key(&cluster.name) || draft.has_run(&lineup).await?;
             let wave = newest.policy.wave_of(&cluster).and_then(|index| newest.policy.waves.get(index));
             gated.extend(wave.or(newest.policy.waves.last()).filter(|_| !has_run).map(|wave| wave.name.clone()));
+            let is_changed = !draft.is_left_alone(&cluster.name);
+            let lineup = if is_changed { rotations.in_lineup(&mut draft, lineup).await? } else { lineup };
             orders.push((draft.order_back(lineup, undoing.prune).await?, cluster));
         }
         // The gates that count are today's, and so are the labels by which a cluster has them.
         if !gated.is_empty() {
             draft.rollout.policy = newest.policy.clone();
         }
-        for wave in &draft.rollout.policy.waves {
-            draft.wave_contents.insert(wave.name.clone(), target.content_of(Some(&wave.name)).clone());
+        for wave in draft.rollout.policy.waves.clone() {
+            let content = rotations.in_content(&mut draft, target.content_of(Some(&wave.name))).await?;
+            draft.wave_contents.insert(wave.name, content);
         }
         for (order, now) in orders {
             let labelled = if gated.is_empty() { order.cluster.clone() } else { now };
@@ -178,7 +183,8 @@ impl<'a> Draft<'a> {
         if draft.is_behind() && undoing.cause.is_none() {
             return Err(Error::Behind);
         }
-        let list = draft.effect().await?.list;
+        let mut list = draft.effect().await?.list;
+        list.notes.extend(rotations.notes());
         if to.number == 0 && !list.has(Kind::Return) && undoing.cause.is_none() && newest.undo.is_none() {
             return Err(Error::NothingToUndo(newest.number));
         }
@@ -187,6 +193,18 @@ impl<'a> Draft<'a> {
             return Err(Error::ThereAlready(to.number));
         }
         Ok((draft, list))
+    }
+
+    /// Whether the rollout to undo has failed. An undo that is tried again goes by its first try.
+    fn has_failed(&self) -> bool {
+        let number = self.set.number();
+        match self.newest.as_ref().and_then(|newest| newest.undo.as_ref()) {
+            Some(undo) => undo.follows_failure,
+            None => {
+                self.set.state_of(number) == State::Halted
+                    || self.members.values().any(|member| member.is(ClusterState::Failed, number))
+            }
+        }
     }
 
     /// What a rollout gave a cluster, with the labels and variables that it had then.

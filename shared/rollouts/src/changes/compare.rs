@@ -139,7 +139,7 @@ struct Side<'a> {
 impl Side<'_> {
     fn version(&self) -> Option<String> {
         let origin = self.library.addon(self.given.digest)?.origin_for(self.given.cluster);
-        self.rendered.as_ref().filter(|_| origin.manifests.is_none()).map(|it| it.spec.package_version.clone())
+        self.rendered.as_ref().filter(|_| !origin.is_plain()).map(|it| it.spec.package_version.clone())
     }
 
     fn change(&self, action: Kind) -> Change {

@@ -87,7 +87,8 @@ mod tests {
             labels: std::collections::BTreeMap::from([("env".into(), "dev".into())]).into(),
             ..<_>::default()
         };
-        let canary = Wave { clusters: Selector([("env".into(), vec!["dev".into()])].into()), ..Wave::named("canary") };
+        let canary =
+            Wave { clusters: Selector::Labels([("env".into(), vec!["dev".into()])].into()), ..Wave::named("canary") };
         let policy = Policy { waves: vec![canary, Wave { approve: true, ..Wave::named("prod") }], ..Policy::default() };
         let losses = [Some("prod"), Some("canary"), None].map(|wave| loosened(&policy, &policy, &[(&cluster, wave)]));
         assert_eq!(losses, [Some("cluster prod-1 loses its approval".into()), None, None]);
@@ -98,7 +99,8 @@ mod tests {
         type Edit = fn(&mut Policy);
         let cluster = |name: &str| Profile { name: name.into(), ..Profile::default() };
         let clusters = ["dev", "prod-1", "prod-2"].map(cluster);
-        let canary = Wave { clusters: Selector([("name".into(), vec!["dev".into()])].into()), ..Wave::named("canary") };
+        let canary =
+            Wave { clusters: Selector::Labels([("name".into(), vec!["dev".into()])].into()), ..Wave::named("canary") };
         let prod =
             Wave { approve: true, soak: Duration::from_mins(5), at_once: AtOnce::Clusters(1), ..Wave::named("prod") };
         let old = Policy { waves: vec![canary, prod], ..Policy::default() };
@@ -114,7 +116,11 @@ mod tests {
                 "change wave prod (atOnce)",
             ),
             (|it| drop(it.waves.remove(0)), "cluster prod-1 loses its wait for an earlier wave", "remove wave canary"),
-            (|it| it.waves[0].clusters.0.clear(), "cluster prod-1 loses its approval", "change wave canary (clusters)"),
+            (
+                |it| it.waves[0].clusters = Selector::default(),
+                "cluster prod-1 loses its approval",
+                "change wave canary (clusters)",
+            ),
         ];
         for (edit, loss, words) in edits {
             let mut new = old.clone();

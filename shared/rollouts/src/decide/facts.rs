@@ -83,6 +83,8 @@ pub struct Survey {
 #[derive(Clone, Debug)]
 pub struct Surveyed {
     pub cluster: Profile,
+    /// Its name in EKS, if it is registered as a cluster of EKS.
+    pub eks_name: Option<String>,
     pub reach: Reach,
     pub member: Option<Member>,
     /// The name is no longer bound to the cluster that last answered under it.

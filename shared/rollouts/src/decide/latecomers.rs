@@ -51,6 +51,8 @@ impl<'a> Decider<'a> {
                     let pause = (delay::until(*since, facts.now) / 10).min(MAX_SURVEY_DELAY);
                     self.survey_by(delay::after(facts.now, pause).max(soon));
                 }
+                // Its add-ons may use what EKS says of it, which its first scan stores.
+                (Reach::Fine, _) if found.eks_name.is_some() && found.cluster.eks.is_none() => self.survey_by(soon),
                 (_, Some(time)) => self.survey_by(time),
                 (_, None) if queued == MAX_QUEUED => self.survey_by(facts.now),
                 (_, None) => {

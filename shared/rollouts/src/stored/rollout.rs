@@ -80,6 +80,9 @@ pub struct Undo {
     /// The waves in which a cluster gets what it has never run, so that their gates apply.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub gated: BTreeSet<String>,
+    /// What it undoes has failed, so an add-on whose only change was a rotation gets its earlier secrets back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_failure: bool,
     /// Why it was started, if no person did that.
     pub cause: Option<String>,
 }

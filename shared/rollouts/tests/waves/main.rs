@@ -31,7 +31,7 @@ fn is_full() -> bool {
 }
 
 pub fn wave(name: &str) -> Wave {
-    Wave { clusters: Selector([("env".into(), vec![name.into()])].into()), ..Wave::named(name) }
+    Wave { clusters: Selector::Labels([("env".into(), vec![name.into()])].into()), ..Wave::named(name) }
 }
 
 /// A canary that soaks, and then two production clusters at a time.

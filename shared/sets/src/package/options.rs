@@ -1,5 +1,6 @@
 //! The parts of a Package's spec that the original controller does not have.
 
+use podless_helm::matcher::{Matcher, MatcherError, PatchTarget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +56,28 @@ pub struct IgnoreRule {
     /// The objects that the rule is for. Without it, all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<IgnoreTarget>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum IgnoreError {
+    #[error("the path {0:?} must be empty or start with /")]
+    Path(String),
+    #[error("the target {0:?} is not a regular expression")]
+    Target(String),
+}
+
+impl IgnoreRule {
+    /// Checks the rule, and returns what selects its objects.
+    pub fn matcher(&self) -> Result<Matcher, IgnoreError> {
+        if let Some(path) = self.paths.iter().find(|path| !path.is_empty() && !path.starts_with('/')) {
+            return Err(IgnoreError::Path(path.clone()));
+        }
+        let IgnoreTarget { kind, namespace, name } = self.target.clone().unwrap_or_default();
+        Matcher::new(&PatchTarget { kind, name, namespace, ..PatchTarget::default() }).map_err(|error| match error {
+            MatcherError::Pattern { text, .. } => IgnoreError::Target(text),
+            error @ MatcherError::Selector(_) => IgnoreError::Target(error.to_string()),
+        })
+    }
 }
 
 /// Each field is a regular expression that must match in full.

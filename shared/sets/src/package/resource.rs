@@ -1,5 +1,7 @@
 //! The resource `Package`. Field comments become the CRD's descriptions.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use podless_helm::{
@@ -58,13 +60,22 @@ pub struct PackageSpec {
     /// Helm values, as YAML text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub config: String,
+    /// The paths of whole numbers that the chart gets as from `helm --set`, so that it never prints them as `1e+06`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub integers: Vec<String>,
     /// Where the release goes. It cannot change once the release exists.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub target_namespace: String,
+    /// Labels that the release's namespace gets before any object is applied. Those of others stay.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub namespace_labels: BTreeMap<String, String>,
+    /// Annotations that the release's namespace gets in the same way.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub namespace_annotations: BTreeMap<String, String>,
     /// The Helm release's name, if it is not the Package's. It cannot change once the release exists.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub release_name: String,
-    /// Values from objects in the Package's namespace. Later ones win over earlier ones, and `config` over all.
+    /// Values from objects in the Package's namespace, or from AWS. Later ones win over earlier ones, and `config` over all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values_from: Vec<ValuesReference>,
     /// Edits to what the chart renders, hooks included, in order. They mean what they mean to Kustomize.
@@ -224,6 +235,7 @@ impl Package {
             release: self.release_name(),
             inherited: self.set().map(|set| (SET_LABEL, set)),
             patches: &self.spec.patches,
+            integers: &self.spec.integers,
             adopts: self.spec.adopt,
         }
     }

@@ -115,6 +115,12 @@ impl Checkout {
         message.replace(&format!("{root}/"), "").replace(&*root, ".")
     }
 
+    /// Where a path leads that the set's file names.
+    fn beside(&self, written: &str) -> Result<Trail, PathError> {
+        let folder = self.resolve(self.path.rsplit_once('/').map_or("", |(folder, _)| folder))?;
+        self.follow(folder, written, 0)?.ok_or_else(|| PathError::Outside(written.into()))
+    }
+
     fn resolve(&self, path: &str) -> Result<Trail, PathError> {
         self.follow(Trail::new(), path, 0)?.ok_or_else(|| PathError::Outside(path.into()))
     }
@@ -227,12 +233,26 @@ impl Checkout {
 }
 
 impl Confinement for Checkout {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
     fn place(&self, written: &str) -> Result<PathBuf, String> {
-        let place = || {
-            let folder = self.resolve(self.path.rsplit_once('/').map_or("", |(folder, _)| folder))?;
-            self.write(&self.follow(folder, written, 0)?.ok_or_else(|| PathError::Outside(written.into()))?)
+        self.beside(written).and_then(|trail| self.write(&trail)).map_err(|error| describe(&error))
+    }
+
+    fn provide(&self, path: &Path) -> Result<(), String> {
+        let within =
+            path.strip_prefix(&self.root).map_err(|_| "the path leads outside the repository")?.to_string_lossy();
+        self.resolve(&within).and_then(|trail| self.copy(&trail, &within, 0)).map_err(|error| describe(&error))
+    }
+
+    fn list(&self, written: &str) -> Result<Vec<String>, String> {
+        let names = || match self.node_at(&self.beside(written)?)? {
+            Some(Node::Folder(id)) => Ok(self.tree(id)?.keys().cloned().collect()),
+            _ => Ok(Vec::new()),
         };
-        place().map_err(|error| describe(&error))
+        names().map_err(|error: PathError| describe(&error))
     }
 }
 

@@ -54,7 +54,13 @@ async fn bare_plane() -> Result<&'static ControlPlane> {
 
 /// Describes the cluster only to those who sign with `key`, and for its region.
 async fn describe(aws: &MockServer, key: &str, endpoint: &str, authority: &str) {
-    let cluster = json!({"endpoint": endpoint, "certificateAuthority": {"data": BASE64_STANDARD.encode(authority)}});
+    let cluster = json!({
+        "arn": format!("arn:aws:eks:{REGION}:011122223333:cluster/{EKS_NAME}"),
+        "endpoint": endpoint,
+        "certificateAuthority": {"data": BASE64_STANDARD.encode(authority)},
+        "resourcesVpcConfig": {"vpcId": "vpc-1"},
+        "identity": {"oidc": {"issuer": "https://oidc.example.com/id/1"}},
+    });
     Mock::given(path(format!("/clusters/{EKS_NAME}")))
         .and(header_regex("authorization", &format!("Credential={key}/[0-9]+/{REGION}/eks/")))
         .respond_with(ResponseTemplate::new(200).set_body_json(json!({"cluster": cluster})))
@@ -165,5 +171,34 @@ async fn a_warm_engine_picks_up_a_rotated_authority() -> Result<()> {
     assert!(problem().await?.contains("certificate"), "EKS is not asked for every message");
     minutes.store(5, Ordering::Relaxed);
     assert_eq!(problem().await?, "");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_file_gets_what_eks_says_of_a_cluster_also_at_the_first_apply() -> Result<()> {
+    let (plane, aws, folder) = (ControlPlane::start(&[]).await?, MockServer::start().await, scratch("eks")?);
+    let front = Front::start(&plane, own()).await?;
+    describe(&aws, "OWN", &front.endpoint, &front.authority).await;
+    let names = ["eksName", "region", "accountId", "vpcId", "oidcIssuer", "endpoint"];
+    let facts = names.map(|name| format!("${{cluster.{name}}}")).join(" ");
+    let object =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "facts"}, "data": {"all": facts}});
+    std::fs::write(folder.join("facts.json"), object.to_string())?;
+    std::fs::write(folder.join("addons.yaml"), "name: platform\naddons: {facts: {manifests: facts.json}}")?;
+    let run = async |line: &str| on_aws(&aws, &line.split(' ').collect::<Vec<_>>())?.current_dir(&folder).read().await;
+    let binding = ["create", "clusterrolebinding", "function", "--clusterrole=cluster-admin", "--user=function"];
+    plane.kubectl()?.args(binding).read().await?;
+    run(&format!("cluster add prod --eks {EKS_NAME} --region {REGION} --state state")).await?;
+    run("apply -f addons.yaml --state state").await?;
+    let shown =
+        plane.kubectl()?.args(["get", "configmap", "facts", "-n=facts", "-o=jsonpath={.data.all}"]).read().await?;
+    assert_eq!(
+        shown,
+        format!("{EKS_NAME} {REGION} 011122223333 vpc-1 https://oidc.example.com/id/1 {}", front.endpoint)
+    );
+
+    // The engine has stored them, so the next reading needs no EKS.
+    aws.reset().await;
+    assert!(run("apply -f addons.yaml --no-wait --state state").await?.contains("Nothing has changed"));
     Ok(())
 }

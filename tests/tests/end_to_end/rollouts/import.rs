@@ -107,16 +107,88 @@ async fn releases_of_plain_helm_are_adopted_as_they_are() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_number_from_set_keeps_its_digits_and_one_from_a_file_its_exponent() -> Result<()> {
+    let (_turn, (fleet, ..)) = (turn().await, fleet().await?);
+    let shown = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shown}, data: {both: '{{ .Values.set }} {{ .Values.file }}'}}";
+    fleet.put(&Chart::new("web", "1.0.0").file("templates/shown.yaml", shown))?;
+    fleet.write("values.yaml", "file: 2000000")?;
+    for (cluster, ..) in CLUSTERS {
+        let install = ["install", "web", "charts/web", "--set=set=1000000", "-f=values.yaml", "-n", &fleet.namespace];
+        fleet.plane(cluster)?.helm()?.current_dir(&fleet.folder).args(install).read().await?;
+    }
+    let Finished { stdout: file, .. } = import(&fleet, &["helm", "--chart=web=./charts/web"]).await?;
+    adopt(&fleet, &file, &["web"]).await?;
+    fleet.apply(&file.replace("    values:\n", "    values:\n      other: 1\n"), "", 0).await?;
+    assert_eq!(fleet.revisions("dev", "web").await?.len(), 2);
+    assert_eq!(super::kubectl(&fleet, "get configmap shown -o=jsonpath={.data.both}").await?, "1000000 2e+06");
+    Ok(())
+}
+
+const KUSTOMIZATION: &str = "\
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: config, namespace: NAMESPACE}
+spec:
+  path: ./config
+  targetNamespace: NAMESPACE
+  suspend: true
+  sourceRef: {kind: GitRepository, name: platform}
+  postBuild: {substitute: {size: large}, substituteFrom: [{kind: ConfigMap, name: variables}]}
+status: {inventory: {entries: [{id: NAMESPACE_config__ConfigMap}, {id: NAMESPACE_web_helm.toolkit.fluxcd.io_HelmRelease}]}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: variables, namespace: NAMESPACE}, data: {stage: CLUSTER, size: small}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: config
+  namespace: NAMESPACE
+  labels: {kustomize.toolkit.fluxcd.io/name: config, kustomize.toolkit.fluxcd.io/namespace: NAMESPACE}
+data: {text: CLUSTER large none}
+";
+
+#[tokio::test]
+async fn a_kustomization_of_flux_is_taken_over_with_its_variables() -> Result<()> {
+    let (_turn, (fleet, ..)) = (turn().await, fleet().await?);
+    for (cluster, ..) in CLUSTERS {
+        serve_kinds(fleet.plane(cluster)?, &[("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "kustomizations")])
+            .await?;
+        fleet
+            .plane(cluster)?
+            .apply(&KUSTOMIZATION.replace("NAMESPACE", &fleet.namespace).replace("CLUSTER", cluster))
+            .await?;
+    }
+    let release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web}}";
+    let config =
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: config}, data: {text: '${stage} ${size} ${zone:=none}'}}";
+    fleet.write("config/objects.yaml", &format!("{release}\n---\n{config}"))?;
+    fleet.write("config/kustomization.yaml", "resources: [objects.yaml]")?;
+    let shown = async || super::kubectl(&fleet, "get configmap config -o=jsonpath={.metadata.uid}{.data}").await;
+    let (before, Finished { stdout: file, .. }) = (shown().await?, import(&fleet, &["flux"]).await?);
+    fleet.apply(&file, "--only config", 0).await?;
+    assert_eq!((shown().await?, fleet.revisions("prod", "config").await?), (before, vec!["deployed".into()]));
+    for (cluster, ..) in CLUSTERS {
+        fleet
+            .plane(cluster)?
+            .kubectl()?
+            .args(["delete", "crd", "kustomizations.kustomize.toolkit.fluxcd.io"])
+            .read()
+            .await?;
+    }
+    Ok(())
+}
+
 const FLUX_KINDS: [(&str, &str, &str); 3] = [
     ("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases"),
     ("source.toolkit.fluxcd.io/v1", "HelmRepository", "helmrepositories"),
     ("source.toolkit.fluxcd.io/v1", "OCIRepository", "ocirepositories"),
 ];
 
-/// Stand-ins for Flux's CRDs, which take any fields.
-async fn serve_flux_kinds(plane: &ControlPlane) -> Result<()> {
+/// Stand-ins for other programs' CRDs, which take any fields.
+pub async fn serve_kinds(plane: &ControlPlane, kinds: &[(&str, &str, &str)]) -> Result<()> {
     let mut crds = String::new();
-    for (api, kind, plural) in FLUX_KINDS {
+    for (api, kind, plural) in kinds {
         let (group, version) = api.split_once('/').context("no version")?;
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema}]);
@@ -204,7 +276,7 @@ async fn helm_releases_of_flux_are_adopted_as_they_are() -> Result<()> {
     registry.push("charts", &Chart::new("db", "2.0.0")).await?;
     for ((cluster, version, replicas), digest) in CLUSTERS.into_iter().zip(&digests) {
         let plane = fleet.plane(cluster)?;
-        serve_flux_kinds(plane).await?;
+        serve_kinds(plane, &FLUX_KINDS).await?;
         plane.create_namespace(&home).await?;
         let words = [("HOME", &*home), ("TARGET", &fleet.namespace), ("HOST", &registry.host), ("PATCH", PATCH)];
         let own = [("VERSION", version), ("DIGEST", digest), ("REPLICAS", &replicas.to_string())];

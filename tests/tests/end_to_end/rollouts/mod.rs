@@ -6,6 +6,8 @@ use podless_testbed::{Chart, Result, Run, Stack, fleet::Fleet};
 use tokio::sync::{Mutex, MutexGuard};
 
 mod applier;
+mod argocd;
+mod aws_values;
 mod changes;
 mod console;
 mod first_use;
@@ -17,6 +19,7 @@ mod manifests;
 mod manual;
 mod notify;
 mod plan;
+mod repository;
 mod secrecy;
 mod soaks;
 mod sources;

@@ -281,6 +281,24 @@ async fn a_plan_for_an_adopted_release_hides_its_old_secrets_and_passes_what_app
 }
 
 #[tokio::test]
+async fn an_unchanged_file_says_when_it_has_put_a_release_back() -> Result<()> {
+    let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
+    fleet.add("dev", "").await?;
+    fleet.put(&super::web("1.0.0"))?;
+    let file = |value| {
+        format!(
+            "name: platform\naddons: {{web: {{chart: ./charts/web, namespace: NAMESPACE, values: {{a: {value}}}}}}}"
+        )
+    };
+    fleet.apply(&file(1), "", 0).await?;
+    fleet.apply(&file(2), "", 0).await?;
+    fleet.plane("dev")?.helm()?.args(["rollback", "web", "-n", &fleet.namespace]).read().await?;
+    let said = fleet.podless("apply -f addons.yaml")?.finish("").await?.stderr;
+    assert!(said.contains("On dev, web was not as the file says, and now has the revision 4"), "{said}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_plan_fails_for_what_no_dependency_could_mend() -> Result<()> {
     let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
     fleet.add("dev", "").await?;

@@ -151,6 +151,45 @@ async fn a_canary_that_does_not_run_the_change_holds_its_wave() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_canary_that_was_changed_by_hand_passes_no_gate() -> Result<()> {
+    let (_turn, (fleet, _engine)) = (turn().await, start().await?);
+    fleet.apply(&file(&[("web", "")], NONE), "", 0).await?;
+    fleet.apply(&file(&[("web", "values: {image: new}")], LONG), "--no-wait", 0).await?;
+    fleet.wait_for("2 soaking: dev done, prod pending").await?;
+    kubectl(&fleet, "rollout undo deployment/web").await?;
+    fleet.expect("rollout skip --soak", 0).await?;
+    prints(&fleet, "rollout status", "wave canary is held: on cluster dev, web was edited by hand").await?;
+    fleet.expect("wake package/web --cluster dev --repair", 0).await?;
+    fleet.wait_for("2 soaking: dev done, prod pending").await?;
+
+    let waves = "[{name: canary, clusters: {env: dev}}, {name: prod, approve: true}]";
+    fleet.apply(&file(&[("web", "values: {image: newer}")], waves), "--no-wait", 0).await?;
+    fleet.wait_for("3 awaiting approval: dev done, prod pending").await?;
+    kubectl(&fleet, "delete configmap/web").await?;
+    fleet.podless("rollout approve --wave prod --rollout 3")?.finish("").await?;
+    halts(&fleet, 3, "was deleted").await?;
+    assert_eq!(fleet.revisions("prod", "web").await?, ["deployed"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_workload_that_is_updated_on_delete_soaks_once_a_pod_is_deleted() -> Result<()> {
+    let (_turn, (fleet, _engine)) = (turn().await, start().await?);
+    let agent = DEPLOYMENT.replace("Deployment", "DaemonSet").replacen(
+        "spec: {",
+        "spec: {updateStrategy: {type: OnDelete}, ",
+        1,
+    );
+    fleet.put(&Chart::new("agent", "1.0.0").file("templates/agent.yaml", &agent))?;
+    fleet.apply(&file(&[("agent", "chart: ./charts/agent")], NONE), "", 0).await?;
+    let changed = file(&[("agent", "chart: ./charts/agent, values: {image: new}")], &SHORT.replace("6s", "1s"));
+    fleet.apply(&changed, "--no-wait", 0).await?;
+    prints(&fleet, "rollout status", "it is updated OnDelete, and nobody has deleted a pod").await?;
+    kubectl(&fleet, "delete pods -l app=agent").await?;
+    fleet.wait_for("2 complete: dev done, prod done").await
+}
+
+#[tokio::test]
 async fn an_api_service_that_is_unavailable_halts_the_rollout() -> Result<()> {
     let (_turn, (fleet, _engine)) = (turn().await, start().await?);
     let service = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.NAMESPACE.example}, spec: \

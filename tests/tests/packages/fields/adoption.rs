@@ -142,6 +142,23 @@ pub async fn the_wrong_release_is_not_adopted(plane: &ControlPlane) -> Result<()
     Ok(())
 }
 
+pub async fn a_chart_that_was_edited_under_the_same_version_is_upgraded_on_adoption(
+    plane: &ControlPlane,
+) -> Result<()> {
+    let (bench, folder) = (Bench::new(plane, &[web()]).await?, tempfile::tempdir()?);
+    std::fs::write(folder.path().join("Chart.yaml"), "{apiVersion: v2, name: web, version: 0.1.0}")?;
+    std::fs::create_dir(folder.path().join("templates"))?;
+    std::fs::write(
+        folder.path().join("templates/old.yaml"),
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: old}}",
+    )?;
+    bench.site.helm(&["install", "web", &folder.path().to_string_lossy()]).await?;
+    bench.site.apply("web", json!({"adopt": true, "packageVersion": "0.1.0"})).await?;
+    bench.settle("web").await?;
+    assert!(bench.site.live("web").await?.is_some() && bench.site.live("old").await?.is_none());
+    Ok(())
+}
+
 pub async fn an_orphaned_release_stays_and_can_be_adopted_again(plane: &ControlPlane) -> Result<()> {
     let bench = Bench::installed(plane, json!({"deletionPolicy": "Orphan"})).await?;
     let heir = json!({"packageName": "web", "releaseName": "web", "adopt": true});

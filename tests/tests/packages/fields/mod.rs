@@ -35,6 +35,7 @@ podless_testbed::on_our_crds!("packages", Played:
     releases_of_helm_flux_and_terraform_are_adopted_only_on_request,
     an_interrupted_adoption_is_finished_by_the_next_step,
     the_wrong_release_is_not_adopted,
+    a_chart_that_was_edited_under_the_same_version_is_upgraded_on_adoption,
     an_orphaned_release_stays_and_can_be_adopted_again,
     patches_are_part_of_a_revision,
     a_release_is_upgraded_on_adoption_only_if_it_lacks_the_patches,

@@ -63,12 +63,20 @@ pub async fn patches_are_part_of_a_revision(plane: &ControlPlane) -> Result<()> 
 pub async fn a_release_is_upgraded_on_adoption_only_if_it_lacks_the_patches(plane: &ControlPlane) -> Result<()> {
     // Helm would refuse the chart for this object, if no patch deleted it.
     let unserved = "{apiVersion: absent.example/v1, kind: Monitor, metadata: {name: web}";
-    let chart = web().file("templates/deployment.yaml", &deployment("a"));
-    let bench = Bench::new(plane, &[chart.file("templates/monitor.yaml", &format!("{unserved}}}"))]).await?;
+    // While this ConfigMap exists, the chart renders what another program's post-renderer would have made of it.
+    let rendered = r#"{{ with lookup "v1" "ConfigMap" .Release.Namespace "rendered" }}"#;
+    let chart = web()
+        .file(
+            "templates/deployment.yaml",
+            &deployment(&[rendered, "{{ .data.arguments }}{{ else }}a{{ end }}"].concat()),
+        )
+        .file("templates/monitor.yaml", &[rendered, "{{ else }}", unserved, "}{{ end }}"].concat());
+    let (archive, bench) = (chart.package().await?, Bench::new(plane, &[chart]).await?);
     let patches = json!([with_argument("b")[0], {"patch": format!("{unserved}, $patch: delete}}")}]);
     for (name, installed, revisions) in [("has", "a, b", 1), ("lacks", "a", 2)] {
-        let archive = web().file("templates/deployment.yaml", &deployment(installed)).package().await?;
+        bench.kubectl(&["create", "configmap", "rendered", &format!("--from-literal=arguments={installed}")]).await?;
         bench.site.helm(&["install", name, &archive.to_string_lossy(), "--set=title=one"]).await?;
+        bench.kubectl(&["delete", "configmap", "rendered"]).await?;
         let spec = json!({"packageName": "web", "config": "title: one", "adopt": true, "patches": patches});
         bench.install(name, spec).await?;
         bench.wake(name).await?;

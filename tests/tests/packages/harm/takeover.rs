@@ -54,12 +54,18 @@ pub async fn what_kubectl_made_is_taken_over_and_outlives_the_release(plane: &Co
 }
 
 pub async fn a_field_that_kubectl_had_too_goes_when_the_chart_drops_it(plane: &ControlPlane) -> Result<()> {
-    let bench = Bench::new(plane, &[Chart::new("proxy", "1.0.0").file("templates/settings.yaml", SETTINGS)]).await?;
+    let login = SETTINGS.replace("ConfigMap", "Secret").replace("data: {{", "stringData: {{");
+    let chart =
+        Chart::new("proxy", "1.0.0").file("templates/settings.yaml", SETTINGS).file("templates/login.yaml", &login);
+    let bench = Bench::new(plane, &[chart]).await?;
+    let secret = ["create", "secret", "generic", "settings", "--from-literal=a=old", "--from-literal=b=old"];
+    plane.kubectl()?.args(secret).args(["-n", &bench.site.target]).read().await?;
     let arguments = ["apply", "-n", &bench.site.target, "-f", "-"];
     plane.kubectl()?.args(arguments).feed(&settings(&json!({})).to_string()).await?;
     bench.succeed("proxy", json!({"config": "data: {a: old, c: new}", "adopt": true})).await?;
     bench.succeed("proxy", json!({"config": "data: {c: new}"})).await?;
     assert_eq!(bench.object("configmap/settings").await?["data"], json!({"b": "old", "c": "new"}));
+    assert_eq!(bench.object("secret/settings").await?["data"], json!({"b": "b2xk", "c": "bmV3"}));
     Ok(())
 }
 

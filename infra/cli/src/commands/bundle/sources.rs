@@ -16,7 +16,8 @@ pub struct ChartSources<'a> {
     packer: Packer<'a>,
     /// A version in the mirror may be replaced.
     force: bool,
-    repositories: HashMap<String, Repository>,
+    /// By URL and chart.
+    repositories: HashMap<(String, String), Repository>,
     /// By name and tag.
     unmirrored: BTreeMap<(String, String), Artifact>,
 }
@@ -103,11 +104,13 @@ impl<'a> ChartSources<'a> {
     }
 
     async fn download(&mut self, item: &Item, version: &str) -> anyhow::Result<Vec<u8>> {
-        if !self.repositories.contains_key(&item.from) {
-            self.repositories.insert(item.from.clone(), Repository::open(&item.from, self.client).await?);
-        }
         let name = item.chart.as_ref().unwrap_or(&item.name);
-        Ok(self.repositories[&item.from].download(name, version, self.client).await?.archive)
+        let key = (item.from.clone(), name.clone());
+        if !self.repositories.contains_key(&key) {
+            self.repositories
+                .insert(key.clone(), Repository::open(&item.from, [name.clone()].into(), None, self.client).await?);
+        }
+        Ok(self.repositories[&key].download(name, version, self.client).await?.archive)
     }
 
     /// The folder's version, and its chart.

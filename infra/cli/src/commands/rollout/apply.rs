@@ -1,5 +1,6 @@
 use anyhow::ensure;
 use clap::Args;
+use podless_core::ports::SecretError;
 use podless_fleet::Reconcilers;
 use podless_rollouts::{
     Scope,
@@ -37,14 +38,20 @@ impl ApplyArgs {
         let (backend, ports) = (&opened.backend, &opened.backend.ports);
         backend.require([ROLLOUTS])?;
         // Read before the file, which takes a while, so that an apply that gets in between is noticed.
-        let (sets, fleet) = futures::try_join!(Set::all(ports), admin::fleet(ports))?;
-        let (loaded, mut client) = self.file.load(&fleet, &self.start.helm).await?;
+        let (sets, mut fleet) = futures::try_join!(Set::all(ports), admin::fleet(ports))?;
+        let (loaded, mut client) = self.file.load(backend, &mut fleet, &self.start.helm).await?;
         source::refuse_if_synced(&opened, &loaded.proposal.name).await?;
         let (subscription, stored) =
             (&loaded.proposal.subscription, Subscription::read(ports, &loaded.proposal.name).await?);
         backend.require(subscription.receivers.first().map(|_| NOTIFY))?;
         if subscription.receivers.iter().any(|receiver| receiver.service == Service::GitHub) {
             output::note("warning: `github` sets no status, since this file is not applied by a Git source");
+        }
+        // A pipeline need not be allowed to read the secrets, so only one that is known to be absent is named.
+        for receiver in subscription.receivers.iter().filter(|receiver| !stored.receivers.contains(receiver)) {
+            if let Err(error @ SecretError::Missing(_)) = ports.secrets.get(&receiver.secret).await {
+                output::note(&output::Cell::from(format!("warning: notify: {error}, so its receiver gets nothing")).0);
+            }
         }
         engine::check(backend, &self.start).await?;
         loaded.mirror(&mut client).await?;

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use podless_aws::eks::AwsEks;
 use podless_core::{
     Message, Ports, Reconciler, Settings,
     store::{Record, health::Health},
@@ -53,7 +52,7 @@ async fn start_with(opened: &Opened, running: Vec<Arc<dyn Reconciler>>) -> anyho
     let (Some(state), true) = (&opened.state, opened.backend.is_idle()?) else { return Ok(None) };
     match Host::for_command(state, running, options(&opened.backend).await?) {
         Err(StateError::Locked(_)) => Ok(None),
-        host => Ok(Some(host?.with_eks(Arc::new(AwsEks::default())))),
+        host => Ok(Some(host?.with_ports(podless_aws::with_own_credentials))),
     }
 }
 

@@ -4,9 +4,10 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use clap::Args;
-use podless_addons::{Client, Loaded, Options};
+use podless_addons::{Cache, Client, Loaded, Programs, Tools};
 use podless_core::{settings::duration, util::text::count};
-use podless_rollouts::Fleet;
+use podless_fleet::Backend;
+use podless_rollouts::{Fleet, admin};
 
 use crate::{
     args::HelmArgs,
@@ -28,11 +29,20 @@ pub struct FileArgs {
 
 impl FileArgs {
     /// Prints the file's mistakes and warnings.
-    pub async fn load(&self, fleet: &Fleet, helm: &HelmArgs) -> anyhow::Result<(Loaded, Client)> {
+    pub async fn load(
+        &self,
+        backend: &Backend,
+        fleet: &mut Fleet,
+        helm: &HelmArgs,
+    ) -> anyhow::Result<(Loaded, Client)> {
+        if backend.stack.is_none() {
+            admin::describe_unreached(&backend.ports, fleet).await?;
+        }
         let ecr = Arc::new(podless_aws::Ecr::default());
-        let mut client = Client::new(self.ca_file.as_deref(), self.registry_timeout, ecr)?;
-        let options = Options { helm: helm.find() };
-        let loaded = podless_addons::load(&self.file, fleet, &mut client, &options).await.map_err(|problems| {
+        let client = Client::new(self.ca_file.as_deref(), self.registry_timeout, ecr)?;
+        let programs = &Programs::with_helm(helm.find());
+        let tools = Tools { client: &client, programs, values: &*backend.ports.values, cache: &Cache::default() };
+        let loaded = podless_addons::load(&self.file, fleet, tools).await.map_err(|problems| {
             problems.0.iter().for_each(|problem| output::note(&Cell::from(problem.to_string()).0));
             anyhow!("{} has {}, so nothing was stored", self.file.display(), count(problems.0.len(), "mistake"))
         })?;

@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use podless_addons::{
     Client,
-    import::{self, Imported, Survey},
+    import::{self, Hub, Imported, Survey, SurveyError},
 };
 use podless_core::{
     Cluster,
@@ -19,7 +19,9 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum ImportCommand {
-    /// From Flux's releases. It changes nothing
+    /// From the Applications of Argo CD, in the one context where that runs. It changes nothing
+    Argocd(ContextArgs),
+    /// From Flux's releases and Kustomizations. It changes nothing
     Flux(ContextArgs),
     /// From the Helm releases that neither Flux nor podless manages. It changes nothing
     Helm {
@@ -53,11 +55,18 @@ pub struct ContextArgs {
 
 impl ImportCommand {
     pub async fn execute(self) -> anyhow::Result<()> {
-        let (Self::Flux(clusters) | Self::Helm { clusters, .. }) = &self;
-        let surveys = clusters.survey(matches!(self, Self::Flux(_))).await?;
         let Imported { file, notes, addons } = match &self {
-            Self::Flux(_) => import::from_flux(&clusters.name, &surveys),
-            Self::Helm { charts, ca_file, registry_timeout, .. } => {
+            Self::Argocd(clusters) => {
+                ensure!(clusters.contexts.len() <= 1, "give one --context: that of the cluster where Argo CD runs");
+                let hub = clusters.read(Hub::read).await?.pop().unwrap_or_default();
+                import::from_argocd(&clusters.name, &hub)
+            }
+            Self::Flux(clusters) => import::from_flux(
+                &clusters.name,
+                &clusters.read(async |cluster| Survey::read(cluster, true).await).await?,
+            ),
+            Self::Helm { clusters, charts, ca_file, registry_timeout } => {
+                let surveys = clusters.read(async |cluster| Survey::read(cluster, false).await).await?;
                 let client = Client::new(ca_file.as_deref(), *registry_timeout, Arc::new(podless_aws::Ecr::default()))?;
                 let sources = import::Sources::find(charts, &surveys, &client).await;
                 import::from_helm(&clusters.name, &surveys, &sources)
@@ -73,7 +82,7 @@ impl ImportCommand {
 
 impl ContextArgs {
     /// One cluster that cannot be read fails them all, since the file would say that it has nothing.
-    async fn survey(&self, with_sources: bool) -> anyhow::Result<Vec<Survey>> {
+    async fn read<T>(&self, read: impl AsyncFn(&Cluster) -> Result<T, SurveyError>) -> anyhow::Result<Vec<T>> {
         let mut contexts: Vec<_> = self.contexts.iter().cloned().map(Some).collect();
         contexts.sort();
         contexts.dedup();
@@ -81,11 +90,11 @@ impl ContextArgs {
         let one = async |context| {
             let (kubeconfig, _) = KubeconfigArgs::new(self.kubeconfig.clone(), context).load()?;
             let context = kubeconfig.context().to_owned();
-            let read = async {
+            let found = async {
                 let cluster = Cluster::new(&context, Connection::new(kubeconfig).await?, Arc::default());
-                anyhow::Ok(Survey::read(&cluster, with_sources).await?)
+                anyhow::Ok(read(&cluster).await?)
             };
-            read.await.with_context(|| format!("reading context {context}"))
+            found.await.with_context(|| format!("reading context {context}"))
         };
         futures::future::try_join_all(contexts.into_iter().map(one)).await
     }

@@ -2,7 +2,7 @@
 //!
 //! An engine that runs keeps its records up to date. Without one, nothing has looked since the last command.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use podless_core::{Condition, Key, ObjectRef, Ports, Report, store::Record};
@@ -11,7 +11,7 @@ use podless_rollouts::stored::{ClusterState, Member};
 use podless_sets::{PACKAGES, cluster_key, package::namespace_for};
 
 use super::{engine, start::StartArgs};
-use crate::args::Opened;
+use crate::{args::Opened, output};
 
 const CALLS_AT_ONCE: usize = 16;
 /// How long a repair is waited for.
@@ -29,12 +29,15 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
         Some(host) => {
             let look = async {
                 // The set goes first, since it makes a deleted Package again, and last, to sum the Packages up.
+                let before = read(ports, &packages).await?;
                 step(host.ports(), &sets, false).await?;
                 let looked_at =
                     step(host.ports(), &packages, false).await?.into_iter().map(|it| it.key).collect::<Vec<_>>();
                 let sets = step(host.ports(), &sets, true).await?;
                 step(host.ports(), &[podless_sets::set_key(set)], false).await?;
-                anyhow::Ok((sets, read(ports, &looked_at).await?))
+                let after = read(ports, &looked_at).await?;
+                say_repairs(&before, &after);
+                anyhow::Ok((sets, after))
             };
             engine::run(&host, Box::pin(look)).await?
         }
@@ -48,6 +51,21 @@ pub async fn troubles(opened: &Opened, set: &str, start: &StartArgs) -> anyhow::
         format!("on {}, {}: {}. {}", key.cluster, key.object.name, report.detail, report.remedy).trim_end().into()
     };
     Ok(sets.into_iter().map(of_set).chain(packages.into_iter().map(of_package)).collect())
+}
+
+/// The look may itself make a revision, and that must not pass unseen.
+fn say_repairs(before: &[Record], after: &[Record]) {
+    let before: BTreeMap<_, _> =
+        before.iter().map(|record| (&record.key, podless_fleet::revision_in(record))).collect();
+    for record @ Record { key, .. } in after {
+        let revisions = before.get(key).copied().flatten().zip(podless_fleet::revision_in(record));
+        if let Some((_, revision)) = revisions.filter(|(old, new)| old != new) {
+            let (cluster, addon) = (&key.cluster, &key.object.name);
+            output::note(&format!(
+                "On {cluster}, {addon} was not as the file says, and now has the revision {revision}"
+            ));
+        }
+    }
 }
 
 fn stalled(record: &Record) -> Option<(&Key, &Report)> {

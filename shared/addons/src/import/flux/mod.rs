@@ -7,6 +7,7 @@ use super::{
 };
 
 mod chart;
+pub mod kustomizations;
 mod options;
 mod patches;
 mod values;

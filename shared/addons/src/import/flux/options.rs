@@ -2,7 +2,7 @@
 
 use podless_helm::{matcher::PatchTarget, values::Values};
 use podless_sets::package::{CrdPolicy, DriftDetection, DriftMode, IgnoreRule, IgnoreTarget};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::import::{
     entry::Entry,
@@ -11,8 +11,10 @@ use crate::import::{
 
 const TIMEOUT: &str = "5m";
 /// These change nothing that a release has, or are what podless does anyway.
-const HARMLESS: [&str; 8] = [
+const HARMLESS: [&str; 10] = [
     "interval",
+    "retryInterval",
+    "prune",
     "maxHistory",
     "persistentClient",
     "createNamespace",
@@ -86,8 +88,7 @@ fn add_drift(drift: &Drift, entry: &mut Entry) {
 
 /// Names the fields that are set and have no counterpart.
 pub fn note_rest(prefix: &str, rest: &Values, entry: &mut Entry) {
-    let is_unset = |value: &Value| [Value::Null, json!(false), json!(""), json!([]), json!({})].contains(value);
-    for (name, _) in rest.iter().filter(|(name, value)| !HARMLESS.contains(&name.as_str()) && !is_unset(value)) {
+    for name in Entry::set_fields(rest).filter(|name| !HARMLESS.contains(name)) {
         entry.note(format!("not carried over: {prefix}{name}"));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    io::BufRead,
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
@@ -19,15 +20,15 @@ const MAX_ALIASED: usize = 50_000;
 const ALIASED_TEXT_LIMIT: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct Limits<'a> {
     pub depth: usize,
     pub nodes: usize,
     /// Whether a field is kept, given its depth and its key. The top mapping's fields have depth 1.
-    pub keeps: fn(usize, &str) -> bool,
+    pub keeps: &'a dyn Fn(usize, &str) -> bool,
 }
 
 /// Reads each document of a file as Helm does: it splits the text at `---` first, and ends every line with a line feed.
-pub fn split(text: &str, limits: Limits) -> Result<Vec<Node>, YamlError> {
+pub fn split(text: &str, limits: Limits<'_>) -> Result<Vec<Node>, YamlError> {
     let (mut documents, mut first_line, mut current) = (Vec::new(), 0, String::new());
     // Aliases count across documents, or many small ones could multiply the limit.
     let mut aliased = Size::default();
@@ -36,7 +37,7 @@ pub fn split(text: &str, limits: Limits) -> Result<Vec<Node>, YamlError> {
             None => current.extend([line, "\n"]),
             Some(rest) if rest.is_empty() || rest.starts_with('#') => {
                 let text = std::mem::take(&mut current);
-                let mut composer = Composer { first_line, aliased, ..Composer::new(&text, limits) };
+                let mut composer = Composer { first_line, aliased, ..Composer::new(text.as_bytes(), limits) };
                 documents.push(composer.first_document()?);
                 (first_line, aliased) = (index + 1, composer.aliased);
             }
@@ -47,12 +48,12 @@ pub fn split(text: &str, limits: Limits) -> Result<Vec<Node>, YamlError> {
 }
 
 /// Reads the first document, and ignores the rest of the text.
-pub fn first(text: &str, limits: Limits) -> Result<Node, YamlError> {
-    Composer::new(text, limits).first_document()
+pub fn first(text: &str, limits: Limits<'_>) -> Result<Node, YamlError> {
+    Composer::new(text.as_bytes(), limits).first_document()
 }
 
 /// Reads a file that has one document. Empty documents, as after a last `---`, do not count.
-pub fn only(text: &str, limits: Limits) -> Result<Node, YamlError> {
+pub fn only(text: impl BufRead, limits: Limits<'_>) -> Result<Node, YamlError> {
     let mut composer = Composer::new(text, limits);
     let mut found = composer.first_document()?;
     while let Some(next) = composer.document()? {
@@ -72,11 +73,11 @@ struct Size {
     depth: usize,
 }
 
-struct Composer<'a> {
-    parser: Parser<&'a [u8]>,
+struct Composer<'a, R> {
+    parser: Parser<R>,
     first_line: u64,
     line: u64,
-    limits: Limits,
+    limits: Limits<'a>,
     anchors: HashMap<String, (Node, Size)>,
     /// The size of what has been read so far.
     total: Size,
@@ -84,10 +85,10 @@ struct Composer<'a> {
     aliased: Size,
 }
 
-impl<'a> Composer<'a> {
-    fn new(text: &'a str, limits: Limits) -> Self {
+impl<'a, R: BufRead> Composer<'a, R> {
+    fn new(text: R, limits: Limits<'a>) -> Self {
         let (mut parser, total, aliased) = (Parser::new(), Size::default(), Size::default());
-        parser.set_input(text.as_bytes());
+        parser.set_input(text);
         Self { parser, first_line: 0, line: 0, limits, anchors: HashMap::new(), total, aliased }
     }
 
@@ -181,6 +182,26 @@ impl<'a> Composer<'a> {
         }))
     }
 
+    /// Reads past a value without building it. A part with an anchor is still built, since an alias may need it.
+    fn skip(&mut self, mut event: EventData, depth: usize) -> Result<(), YamlError> {
+        let mut open = 0_usize;
+        loop {
+            match event {
+                EventData::SequenceStart { anchor: None, .. } | EventData::MappingStart { anchor: None, .. } => {
+                    open += 1;
+                    self.grow(Size { depth: depth + open - 1, ..Size::default() })?;
+                }
+                EventData::SequenceEnd | EventData::MappingEnd => open = open.saturating_sub(1),
+                EventData::Scalar { anchor: None, .. } | EventData::Alias { .. } => {}
+                anchored => drop(self.node(anchored, depth + open)?),
+            }
+            if open == 0 {
+                return Ok(());
+            }
+            event = self.next()?;
+        }
+    }
+
     fn sequence(&mut self, depth: usize) -> Result<Vec<Node>, YamlError> {
         let mut items = Vec::new();
         loop {
@@ -207,9 +228,12 @@ impl<'a> Composer<'a> {
                 }
             };
             let event = self.next()?;
+            if name.as_ref().is_some_and(|(_, key)| !(self.limits.keeps)(depth, key)) {
+                self.skip(event, depth)?;
+                continue;
+            }
             let value = self.node(event, depth)?;
             match name {
-                Some((_, key)) if !(self.limits.keeps)(depth, &key) => {}
                 Some((text, key)) => fields.push(Field { text, key, line, is_merged: false, value }),
                 None => fields
                     .extend(value.into_merged().ok_or_else(|| self.error("<< takes a mapping or a list of mappings"))?),

@@ -3,7 +3,7 @@
 //! Their Go library is a port of libyaml, so we take the events of another port and give them that library's meaning.
 //! [`documents`] and its relatives give exactly what Helm would see. [`parse`] and its relatives fill a Rust type.
 
-use std::marker::PhantomData;
+use std::{io::BufRead, marker::PhantomData};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -19,9 +19,9 @@ pub use error::YamlError;
 pub use node::{Field, Kind, Node};
 use typed::{RepeatedKey, Typed};
 
-const FILE: Limits = Limits { depth: 64, nodes: 250_000, keeps: |_, _| true };
+const FILE: Limits<'_> = Limits { depth: 64, nodes: 250_000, keeps: &|_, _| true };
 /// A CRD's schema takes two levels for each level of its objects.
-const MANIFEST: Limits = Limits { depth: 120, nodes: usize::MAX, ..FILE };
+const MANIFEST: Limits<'_> = Limits { depth: 120, nodes: usize::MAX, ..FILE };
 
 /// The documents of a values file. An empty document is null.
 pub fn documents(text: &str) -> Result<Vec<Value>, YamlError> {
@@ -45,19 +45,23 @@ pub fn document(text: &str) -> Result<Value, YamlError> {
 
 /// Parses one document. A repeated key is an error.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
-    Typed(composer::only(text, FILE)?, RepeatedKey::Refused).read(PhantomData)
+    Typed(composer::only(text.as_bytes(), FILE)?, RepeatedKey::Refused).read(PhantomData)
 }
 
 /// Parses a third party's document, in which the last of a repeated key wins, as it does for Helm.
 pub fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
-    Typed(composer::only(text, FILE)?, RepeatedKey::LastWins).read(PhantomData)
+    Typed(composer::only(text.as_bytes(), FILE)?, RepeatedKey::LastWins).read(PhantomData)
 }
 
 /// Like [`parse_lenient`], with no limit on the number of nodes: a chart repository's index can have millions.
 ///
-/// To save memory, a field is dropped at once unless `keeps` accepts its depth and its key. The top fields have depth 1.
-pub fn parse_large<T: DeserializeOwned>(text: &str, keeps: fn(usize, &str) -> bool) -> Result<T, YamlError> {
-    Typed(composer::only(text, Limits { nodes: usize::MAX, keeps, ..FILE })?, RepeatedKey::LastWins).read(PhantomData)
+/// A field takes no memory unless `keeps` accepts its depth and its key. The top fields have depth 1.
+pub fn parse_large<T: DeserializeOwned>(
+    text: impl BufRead,
+    keeps: impl Fn(usize, &str) -> bool,
+) -> Result<T, YamlError> {
+    let limits = Limits { nodes: usize::MAX, keeps: &keeps, ..FILE };
+    Typed(composer::only(text, limits)?, RepeatedKey::LastWins).read(PhantomData)
 }
 
 #[derive(Debug, thiserror::Error)]

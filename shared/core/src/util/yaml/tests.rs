@@ -98,7 +98,7 @@ fn a_mistake_in_a_typed_file_names_its_line_and_no_value() {
 #[test]
 fn a_large_file_keeps_only_what_is_asked_for() {
     let text = "a: [{keep: 1, drop: &x 2}, {keep: *x}]\ndrop: 3";
-    let kept: Value = parse_large(text, |depth, key| depth != 3 || key == "keep").unwrap();
+    let kept: Value = parse_large(text.as_bytes(), |depth, key| depth != 3 || key == "keep").unwrap();
     assert_eq!(kept, json!({"a": [{"keep": 1}, {"keep": 2}], "drop": 3}));
 }
 

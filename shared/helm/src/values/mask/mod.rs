@@ -19,7 +19,8 @@ mod quotes;
 const HIDDEN: &str = "***";
 /// Shorter values, such as `1`, are hidden only where they stand alone. They are part of too much else.
 const SHORTEST_PART: usize = 4;
-const SECRET_NAMES: [&str; 7] = ["pass", "pwd", "token", "secret", "credential", "apikey", "privatekey"];
+const SECRET_NAMES: [&str; 9] =
+    ["pass", "pwd", "token", "secret", "credential", "apikey", "privatekey", "routingkey", "servicekey"];
 /// A number after one of these is a line or a limit, and no value.
 const BEFORE_NUMBERS: [&str; 7] = ["line", "to", "than", "between", "and", "least", "most"];
 
@@ -27,12 +28,15 @@ static ERROR_WORDS: LazyLock<HashSet<String>> = LazyLock::new(|| words(include_s
 static POSITION: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\.(yaml|yml|tpl|txt)(:\d+){1,2}|\[\d+\]").ok());
 
-/// A password in a URL or in a flag.
+/// A password in a URL, in a flag, or in a line of a configuration file.
 static EMBEDDED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let name = "(?:password|passwd|token|api[-_]?key|client[-_]?secret)";
+    let name = "(?:password|passwd|token|api[-_]?key|client[-_]?secret|routing[-_]?key|service[-_]?key)";
     let (in_url, after_sign) = (r"://[^\s:/@]*:([^\s/@$]{4,})@", format!(r"{name}=([^\s&;$]{{4,}})"));
     let after_space = format!(r#"--[\w.-]*{name} +["']?([^\s&;$"'-][^\s&;$"']{{3,}})"#);
-    Regex::new(&format!("(?i){in_url}|{after_sign}|{after_space}")).ok()
+    // The value must end its line or its field, so that a sentence such as "password: see below" hides nothing.
+    let in_file = format!(r#"{name}["']? *(?::| =) *["']?([^\s,$"'{{\[][^\s,"']{{3,}})(?:["',]|[ \r]*$)"#);
+    let slack_hook = r"hooks\.slack\.com/services/([\w/]{4,})";
+    Regex::new(&format!("(?im){in_url}|{after_sign}|{after_space}|{in_file}|{slack_hook}")).ok()
 });
 
 /// Secret values, in lower case. It has no `Debug`.
@@ -330,6 +334,14 @@ mod tests {
             json!({"dsn": "pg://u:in-url@h/d", "args": ["--password=in-flag", "--token=$(T)"], "pwd": "named"});
         let mask = Mask::new(None, config.as_object().unwrap());
         assert_eq!(mask.message("in-url, in-flag, bmFtZWQ=, --token=$(T)"), "***, ***, ***, --token=$(T)");
+    }
+
+    #[test]
+    fn a_password_in_a_configuration_file_is_hidden() {
+        let file = "password: in-yaml\ndb_password = in-ini\n{\"token\": \"in-json\"}\nrouting_key: 'paged'\n\
+            url: https://hooks.slack.com/services/T0/B0/x\n# password: please change it\ntoken: {{ .Values.token }}";
+        let mask = Mask::new(None, json!({"file": file}).as_object().unwrap());
+        assert_eq!(mask.message("in-yaml, in-ini, in-json, paged, T0/B0/x, please"), "***, ***, ***, ***, ***, please");
     }
 
     #[test]

@@ -76,12 +76,12 @@ async fn forecast(
     // A release's records name their Package by its UID, which a new one has yet to get.
     package.metadata.uid.get_or_insert_with(|| "planned".into());
     package.labels_mut().insert(SET_LABEL.into(), question.set.clone());
-    let mut withheld = Values::new();
+    let (mut withheld, mut quoting_hint) = (Values::new(), String::new());
     if let Some(addon) = &question.addon {
         let rendered = render(blobs, addon, &question.cluster).await?;
         // The plan does not know the next rollout's number, and any new one shows that the spec would change.
         package.spec = Withheld::spec(&rendered, Withheld::of(&rendered, ours.as_ref(), 0).as_ref());
-        withheld = rendered.withheld;
+        (quoting_hint, withheld) = (rendered.quoting_hint(), rendered.withheld);
         check_owner(name, &package.spec, ours.as_ref(), theirs.as_ref(), live.as_ref())?;
     } else if ours.is_none() || live.is_none() {
         return Ok(Forecast::default());
@@ -97,9 +97,7 @@ async fn forecast(
     let mut memo = Memo::of(record.and_then(|record| serde_json::from_value(record.memo).ok()), &package);
     let placement = Placement { cluster: cluster.name(), deprecated: false };
     let desired = match question.addon {
-        Some(_) => {
-            Some(resolve(&package, placement, cluster, Some(cluster), step.settings(), None).await?.with(withheld))
-        }
+        Some(_) => Some(resolve(&package, placement, cluster, Some(cluster), step, None).await?.with(withheld)),
         None => None,
     };
     let proposal = question.proposed.as_deref().map(|digest| Proposal { blobs, digest, cluster: &question.cluster });
@@ -125,7 +123,7 @@ async fn forecast(
         cache,
     };
     let archive = desired.as_ref().and_then(|desired| question.archives.get(&desired.source.digest));
-    let mut walk = walk::Walk { observer, forecast: Forecast::default() };
+    let mut walk = walk::Walk { observer, forecast: Forecast::default(), quoting_hint, marked_namespace: None };
     if let Some(archive) = archive {
         let chart = Chart::read(blobs.get(archive).await?)
             .map_err(|source| Error::Loading { release: name.clone(), source })?;

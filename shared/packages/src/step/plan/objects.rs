@@ -36,6 +36,9 @@ pub struct Differ<'a> {
     pub cluster: &'a Reader,
     pub secrecy: Secrecy,
     pub refusals: &'a [Refusal],
+    pub quoting_hint: &'a str,
+    /// The namespace whose labels would change before the objects are written.
+    pub marked_namespace: Option<&'a str>,
 }
 
 impl Differ<'_> {
@@ -116,6 +119,12 @@ impl Differ<'_> {
                 change.not_validated = Some("its namespace does not exist yet".into());
                 change.lacks = Some(Need::Namespace(object.reference.namespace.clone()));
             }
+            (None, Some(Err(error)))
+                if refusals::violates_pod_security(error)
+                    && self.marked_namespace == Some(&object.reference.namespace) =>
+            {
+                change.not_validated = Some("its namespace does not have its new labels yet".into());
+            }
             (None, Some(Err(error))) if refusals::forbids_dry_runs(error) => {
                 change.not_validated = Some(mask.message(&error.to_string()));
             }
@@ -124,6 +133,9 @@ impl Differ<'_> {
             {
                 change.not_validated =
                     Some(format!("unless a hook deletes it first: {}", mask.message(&error.to_string())));
+            }
+            (None, Some(Err(error))) if refusals::lacks_text(error) => {
+                change.refuse(ErrorKind::Rejected, mask.message(&error.to_string()) + self.quoting_hint);
             }
             (None, Some(Err(error))) => change.refuse(ErrorKind::Rejected, mask.message(&error.to_string())),
             (None, _) => {}

@@ -21,6 +21,10 @@ use crate::{
 pub struct Walk<'a> {
     pub observer: Observer<'a>,
     pub forecast: Forecast,
+    /// What to add if the cluster finds a number in a field that must be text.
+    pub quoting_hint: String,
+    /// The namespace whose labels or annotations the step would have changed by now.
+    pub marked_namespace: Option<String>,
 }
 
 impl Walk<'_> {
@@ -50,6 +54,10 @@ impl Walk<'_> {
             progress.done.push(action.kind());
             match action {
                 Action::Begin | Action::AwaitDependencies(..) => {}
+                Action::MarkNamespace(marks) => {
+                    self.marked_namespace = Some(marks.object.reference.name);
+                    self.forecast.notes.extend(marks.changes);
+                }
                 Action::Adopt(adoption) => self.assume_adopted(&adoption),
                 Action::Abandon(attempt) => {
                     self.list_unfinished(&attempt)?;
@@ -204,6 +212,13 @@ impl Walk<'_> {
         operations: Vec<ObjectOperation>,
         refusals: &[Refusal],
     ) -> Result<(), Error> {
-        Differ { cluster: self.observer.cluster, secrecy, refusals }.list(operations, &mut self.forecast).await
+        let differ = Differ {
+            cluster: self.observer.cluster,
+            secrecy,
+            refusals,
+            quoting_hint: &self.quoting_hint,
+            marked_namespace: self.marked_namespace.as_deref(),
+        };
+        differ.list(operations, &mut self.forecast).await
     }
 }

@@ -59,7 +59,10 @@ impl Run<'_> {
             return Ok(());
         }
         for (name, package) in exposed.iter().filter_map(|name| self.packages.get_key_value(name)) {
-            let (sample, now) = (soak::sample(self.cluster, package, Reading::Watching).await, self.step.now());
+            let (sample, now) = (
+                soak::sample(self.cluster, &*self.step.ports().values, package, Reading::Watching, None).await,
+                self.step.now(),
+            );
             // A look that fails must not keep a fix from being applied, and excuses nothing.
             let symptoms = sample.map(|sample| sample.symptoms).unwrap_or_default();
             let has_failed = symptoms.iter().any(|it| it.trouble.has_failed(timeout_of(package), now, now));
@@ -101,6 +104,7 @@ impl Run<'_> {
             ValuesKind::Secret => {
                 self.cluster.get::<PartialObjectMeta<Secret>>(namespace, &source.name).await?.map(|it| json!(it))
             }
+            ValuesKind::SecretsManager | ValuesKind::Parameter => None,
         })
     }
 

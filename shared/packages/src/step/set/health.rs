@@ -32,6 +32,9 @@ const MAX_RESTARTED: usize = 3_000;
 pub struct Baseline {
     revision: u64,
     restarts: Option<Restarts>,
+    /// A check has found a workload of it edited, so it has not run the change all the time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    was_edited: bool,
 }
 
 impl Run<'_> {
@@ -64,6 +67,9 @@ impl Run<'_> {
                 let detail = format!("{name} is not healthy: {}", list(&obstacles));
                 Finding { obstacles, ..Finding::new(verdict, detail) }
             };
+            if let Some(baseline) = self.memo.baselines.get_mut(name).filter(|_| is_changed) {
+                baseline.was_edited |= sample.edited.is_some();
+            }
             worst = if urgency(found.verdict) > urgency(worst.verdict) { found } else { worst };
             if self.assignment.soak.is_some() {
                 baselines.extend(self.note_soak(name, is_changed, sample, &mut evidence));
@@ -109,10 +115,12 @@ impl Run<'_> {
         }
         let before = self.memo.baselines.get(&package.name_any()).and_then(|baseline| baseline.restarts.as_ref());
         let reading = if self.assignment.soak.is_some() { Reading::Soaking(before) } else { Reading::Watching };
-        let mut sample = sample(self.cluster, package, reading).await?;
-        if package.is_degraded()
-            && self.memo_of(package).await?.watched.is_some_and(|it| it.drift == DriftFound::Deletion)
-        {
+        // An update has just applied the objects, so only a later look can find them changed.
+        let compares = self.occasion() != Occasion::Update || package.is_degraded();
+        let watched = if compares { Some(self.memo_of(package).await?.watched.unwrap_or_default()) } else { None };
+        let mut sample = sample(self.cluster, &*self.step.ports().values, package, reading, watched.as_ref()).await?;
+        // Without `wait`, only the Package's own steps look for deleted objects.
+        if !package.spec.wait && package.is_degraded() && watched.is_some_and(|it| it.drift == DriftFound::Deletion) {
             let says = package.status.as_ref().map(|status| status.detail.clone()).unwrap_or_default();
             sample.symptoms.push(Symptom::of_release(&sample.history, Trouble::new(Grade::Failing, says)));
         }
@@ -120,14 +128,19 @@ impl Run<'_> {
     }
 
     /// Why a check cannot tell whether the rollout's change of this add-on is good.
-    async fn why_unknown(&self, package: &Package, sample: &Sample) -> Result<Option<&'static str>, Error> {
+    async fn why_unknown(&self, package: &Package, sample: &Sample) -> Result<Option<String>, Error> {
         Ok(if self.occasion() == Occasion::Update {
             None
         } else if self.is_paused(&package.name_any()).await? {
-            Some("is paused")
+            Some("is paused".into())
+        } else if let Some(workload) = &sample.edited {
+            Some(format!(
+                "was edited by hand: {}. `podless wake --repair` undoes that",
+                list(std::slice::from_ref(workload))
+            ))
         } else {
             let is_replaced = sample.history.newest().is_none_or(podless_helm::records::Revision::is_by_hand);
-            is_replaced.then_some("no longer has the rollout's revision")
+            is_replaced.then(|| "no longer has the rollout's revision".into())
         })
     }
 
@@ -141,8 +154,8 @@ impl Run<'_> {
     ) -> Option<(String, Baseline)> {
         let (revisions, baseline) = (&sample.history.revisions, self.memo.baselines.get(name));
         let revision = revisions.last()?.number();
-        let was_interrupted = baseline.is_some_and(|Baseline { revision: first, .. }| {
-            revision < *first || revisions.iter().any(|it| it.number() > *first && it.is_by_hand())
+        let was_interrupted = baseline.is_some_and(|Baseline { revision: first, was_edited, .. }| {
+            *was_edited || revision < *first || revisions.iter().any(|it| it.number() > *first && it.is_by_hand())
         });
         if is_changed {
             evidence.was_interrupted |= was_interrupted;
@@ -152,7 +165,7 @@ impl Run<'_> {
             }
         }
         (baseline.is_none() || was_interrupted)
-            .then(|| (name.into(), Baseline { revision, restarts: Some(sample.restarts) }))
+            .then(|| (name.into(), Baseline { revision, restarts: Some(sample.restarts), was_edited: false }))
     }
 
     fn keep_baselines(&mut self, new: BTreeMap<String, Baseline>) {

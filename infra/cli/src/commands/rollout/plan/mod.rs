@@ -70,8 +70,8 @@ impl PlanArgs {
     pub async fn execute(self, known: &Reconcilers) -> anyhow::Result<()> {
         let backend = self.backend.open(known).await?;
         backend.require([ROLLOUTS, PACKAGES])?;
-        let fleet = admin::fleet(&backend.ports).await?;
-        let (loaded, _) = self.file.load(&fleet, &self.helm).await?;
+        let mut fleet = admin::fleet(&backend.ports).await?;
+        let (loaded, _) = self.file.load(&backend, &mut fleet, &self.helm).await?;
         let (ports, _workers) = self.engine(&backend).await?;
 
         // It is drawn on standard error, and only if that is a terminal.

@@ -1,0 +1,4 @@
+addons:
+  quotas:
+    kustomize: ../quotas/${labels.env}
+    namespace: teams

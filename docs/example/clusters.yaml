@@ -1,0 +1,32 @@
+# `podless cluster apply -f clusters.yaml` registers these.
+clusters:
+  - {name: dev-1, eks: dev-1, region: eu-west-1, labels: {env: dev, area: eu}, vars: {account: 111122223333}}
+  - {name: dev-2, eks: dev-2, region: eu-west-1, labels: {env: dev, area: eu}, vars: {account: 111122223333}}
+  - {name: staging-1, eks: staging-1, region: eu-west-1, labels: {env: staging, area: eu}, vars: {account: 222233334444}}
+  - {name: staging-2, eks: staging-2, region: eu-west-1, labels: {env: staging, area: eu}, vars: {account: 222233334444}}
+  - {name: staging-3, eks: staging-3, region: us-east-1, labels: {env: staging, area: us}, vars: {account: 222233334444}}
+  - {name: staging-4, eks: staging-4, region: us-east-1, labels: {env: staging, area: us}, vars: {account: 222233334444}}
+  - {name: prod-1, eks: prod-1, region: eu-west-1, labels: {env: prod, area: eu}, vars: {account: 333344445555}}
+  - {name: prod-2, eks: prod-2, region: eu-west-1, labels: {env: prod, area: eu}, vars: {account: 333344445555}}
+  - {name: prod-3, eks: prod-3, region: eu-west-1, labels: {env: prod, area: eu}, vars: {account: 333344445555}}
+  - {name: prod-4, eks: prod-4, region: eu-west-1, labels: {env: prod, area: eu}, vars: {account: 333344445555}}
+  - {name: prod-5, eks: prod-5, region: eu-west-1, labels: {env: prod, area: eu}, vars: {account: 333344445555}}
+  - {name: prod-6, eks: prod-6, region: eu-west-1, labels: {env: prod, area: eu}, vars: {account: 333344445555}}
+  - {name: prod-7, eks: prod-7, region: eu-west-1, labels: {env: prod, area: eu}, vars: {account: 333344445555}}
+  - {name: prod-8, eks: prod-8, region: eu-west-1, labels: {env: prod, area: eu, legacy: "true"}, vars: {account: 333344445555}}
+  - {name: prod-9, eks: prod-9, region: us-east-1, labels: {env: prod, area: us}, vars: {account: 333344445555}}
+  - {name: prod-10, eks: prod-10, region: us-east-1, labels: {env: prod, area: us}, vars: {account: 333344445555}}
+  - {name: prod-11, eks: prod-11, region: us-east-1, labels: {env: prod, area: us}, vars: {account: 333344445555}}
+  - {name: prod-12, eks: prod-12, region: us-east-1, labels: {env: prod, area: us}, vars: {account: 333344445555}}
+  - {name: prod-13, eks: prod-13, region: us-east-1, labels: {env: prod, area: us}, vars: {account: 333344445555}}
+  - {name: prod-14, eks: prod-14, region: us-east-1, labels: {env: prod, area: us}, vars: {account: 333344445555}}
+  - {name: prod-15, eks: prod-15, region: us-east-1, labels: {env: prod, area: us}, vars: {account: 333344445555}}
+  - {name: prod-16, eks: prod-16, region: us-east-1, labels: {env: prod, area: us, legacy: "true"}, vars: {account: 333344445555}}
+  - {name: prod-17, eks: prod-17, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
+  - {name: prod-18, eks: prod-18, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
+  - {name: prod-19, eks: prod-19, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
+  - {name: prod-20, eks: prod-20, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
+  - {name: prod-21, eks: prod-21, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
+  - {name: prod-22, eks: prod-22, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
+  - {name: prod-23, eks: prod-23, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
+  - {name: prod-24, eks: prod-24, region: ap-south-1, labels: {env: prod, area: ap}, vars: {account: 333344445555}}
