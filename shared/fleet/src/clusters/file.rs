@@ -78,7 +78,7 @@ pub fn parse_file(
     known: &Reconcilers,
 ) -> Result<Vec<ClusterSpec>, FileError> {
     let mut specs = Vec::<ClusterSpec>::new();
-    for entry in yaml::parse::<Fleet>(text)?.clusters {
+    for entry in yaml::parse_as_written::<Fleet>(text)?.clusters {
         let name = entry.name.clone();
         if specs.iter().any(|earlier| earlier.name() == name) {
             return Err(FileError::Repeated(name));
@@ -171,5 +171,15 @@ mod tests {
             let error = describe(&parse_file(&text, Path::new("fleet"), false, &known).err().unwrap());
             assert!(error.contains(message), "{clusters}: {error}");
         }
+    }
+
+    #[test]
+    fn a_variable_keeps_its_digits() {
+        let vars = "{octal: 012345670123, float: 012345678901, versions: [1.10], whole: 210987654321, half: 0.5}";
+        let text = format!("clusters: [{{name: a, eks: a, region: eu-west-1, vars: {vars}}}]");
+        let specs = parse_file(&text, Path::new("fleet"), false, &Reconcilers::new(Vec::new())).unwrap();
+        let expected = serde_json::json!({"octal": "012345670123", "float": "012345678901", "versions": ["1.10"],
+            "whole": 210_987_654_321_u64, "half": 0.5});
+        assert_eq!(serde_json::json!(specs[0].profile.vars), expected);
     }
 }

@@ -283,6 +283,7 @@ mod tests {
         for vars in [
             json!({"replicas": "3", "version": "1.30", "note": "{{resolve:ssm:a}} é"}),
             json!("{replicas: 3, version: '1.30', note: '{{resolve:ssm:a}} é'}"),
+            json!("{replicas: 3, version: 1.30, note: '{{resolve:ssm:a}} é'}"),
             json!(expected.to_string()),
             json!(format!(
                 "base64:{}",

@@ -55,7 +55,7 @@ impl Properties {
     /// A list or a map, or one that is written out in JSON or YAML.
     pub fn data<T: DeserializeOwned>(&mut self, key: &str) -> anyhow::Result<Option<T>> {
         let read = |value| match value {
-            Value::String(text) => serde_json::from_str(&text).or_else(|_| Ok(yaml::parse(&text)?)),
+            Value::String(text) => serde_json::from_str(&text).or_else(|_| Ok(yaml::parse_as_written(&text)?)),
             other => anyhow::Ok(serde_json::from_value(other)?),
         };
         let given = self.0.remove(key).filter(|value| value != "");

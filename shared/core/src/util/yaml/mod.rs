@@ -48,6 +48,13 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
     Typed(composer::only(text.as_bytes(), FILE)?, RepeatedKey::Refused).read(PhantomData)
 }
 
+/// Like [`parse`], but a number that would be printed otherwise than it is written, such as `0123` or `1.10`, is text.
+pub fn parse_as_written<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
+    let mut node = composer::only(text.as_bytes(), FILE)?;
+    node.keep_digits();
+    Typed(node, RepeatedKey::Refused).read(PhantomData)
+}
+
 /// Parses a third party's document, in which the last of a repeated key wins, as it does for Helm.
 pub fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, YamlError> {
     Typed(composer::only(text.as_bytes(), FILE)?, RepeatedKey::LastWins).read(PhantomData)

@@ -43,6 +43,17 @@ impl Node {
         fields.iter().rfind(|field| field.key == key).map(|field| &field.value)
     }
 
+    pub(super) fn keep_digits(&mut self) {
+        match &mut self.kind {
+            Kind::Scalar { text, value } if value.as_number().is_some_and(|it| it.to_string() != *text) => {
+                *value = text.as_str().into();
+            }
+            Kind::Scalar { .. } => {}
+            Kind::Sequence(items) => items.iter_mut().for_each(Self::keep_digits),
+            Kind::Mapping(fields) => fields.iter_mut().for_each(|field| field.value.keep_digits()),
+        }
+    }
+
     /// What `<<` brings in. The first of several mappings wins, so it comes last.
     pub(super) fn into_merged(self) -> Option<Vec<Field>> {
         let mappings = match self.kind {
