@@ -36,12 +36,38 @@ impl Metadata {
 }
 
 pub fn unpack(archive: &[u8]) -> io::Result<Files> {
-    let mut files = Files::new();
+    Ok(entries(archive)?.into_iter().collect())
+}
+
+/// For what `helm package` has made. It writes two versions of a subchart into one folder, one after the other, so that
+/// only one would be installed. Here each gets a folder of its own.
+pub fn unpack_packaged(archive: &[u8]) -> Result<Files, Error> {
+    let (entries, mut files, mut versions) = (entries(archive)?, Files::new(), BTreeMap::new());
+    for (path, content) in &entries {
+        if path.ends_with("Chart.yaml") && entries.iter().filter(|(other, _)| other == path).count() > 1 {
+            let Metadata { version, .. } = yaml::parse_lenient(&decode_lossy(content)).map_err(Error::Metadata)?;
+            versions.insert(path.parent().unwrap_or(path), version);
+        }
+        let (mut written, mut moved) = (PathBuf::new(), PathBuf::new());
+        for part in path {
+            written.push(part);
+            match versions.get(written.as_path()) {
+                Some(version) => moved.push(format!("{}-{version}", part.display())),
+                None => moved.push(part),
+            }
+        }
+        files.insert(moved, content.clone());
+    }
+    Ok(files)
+}
+
+fn entries(archive: &[u8]) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut files = Vec::new();
     for entry in tar::Archive::new(GzDecoder::new(archive).take(UNPACKED_LIMIT)).entries()? {
         let (mut entry, mut content) = (entry?, Vec::new());
         if entry.header().entry_type().is_file() {
             entry.read_to_end(&mut content)?;
-            files.insert(entry.path()?.into_owned(), content);
+            files.push((entry.path()?.into_owned(), content));
         }
     }
     Ok(files)

@@ -39,6 +39,8 @@ pub enum Error {
         .0.display()
     )]
     PrivateKey(PathBuf),
+    #[error("{}: {}", .0.display(), crate::documents::ENCRYPTED)]
+    Encrypted(PathBuf),
     #[error("its dependency {name}")]
     Dependency { name: String, source: Box<Self> },
     /// Why a dependency cannot be found, in words.

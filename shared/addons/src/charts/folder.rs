@@ -11,6 +11,7 @@ use super::{
     archive::{self, Files},
     error::Error,
 };
+use crate::documents::is_encrypted;
 
 /// How every key that `keygen` writes to `NAME.pub` begins.
 const PUBLIC_KEY_START: &str = "MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAE";
@@ -34,8 +35,14 @@ impl Packer<'_> {
         files.retain(|path, content| {
             let on_disk = folder.join(within_chart(path));
             let is_list = list.is_some() && on_disk.canonicalize().ok() == list;
-            !(is_list || is_state(&on_disk, folder) || is_output(path, content))
+            // Git's own folder changes with each commit, and may hold a token.
+            let is_gits = path.iter().any(|part| part == ".git");
+            !(is_list || is_gits || is_state(&on_disk, folder) || is_output(path, content))
         });
+        let is_defaults = |path: &Path| within_chart(path) == Path::new("values.yaml");
+        if files.iter().any(|(path, content)| is_defaults(path) && is_encrypted(&decode_lossy(content))) {
+            return Err(Error::Encrypted(folder.join("values.yaml")));
+        }
         self.seal(&files, folder)
     }
 
@@ -66,7 +73,7 @@ impl Packer<'_> {
             return Err(Error::Package(String::from_utf8_lossy(&packaged.stderr).trim().into()));
         }
         let file = std::fs::read_dir(&out)?.next().ok_or_else(|| Error::Package("it made no archive".into()))??;
-        Ok(archive::unpack(&std::fs::read(file.path())?)?)
+        archive::unpack_packaged(&std::fs::read(file.path())?)
     }
 }
 

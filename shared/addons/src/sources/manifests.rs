@@ -52,6 +52,14 @@ pub fn read(parts: &[Part], namespace: &str, place: Place, report: &mut Report) 
         if let Some(other) = seen.insert(identity.clone(), place) {
             report.error(place, format!("{} {} is also at {}", identity.kind, identity.name, report.spell(other)));
         }
+        if let Some(hook) = untimely_hook(&node) {
+            let Identity { kind, name, .. } = &identity;
+            let remedy = "take it out, or give it a `helm.sh/hook` such as post-delete";
+            report.error(
+                place,
+                format!("{kind} {name} is Argo CD's hook {hook}, and would be created at once; {remedy}"),
+            );
+        }
         let mut uses = Uses::new();
         find_uses(&node, "", start, &mut uses, report);
         objects.push(Object { identity, value: node.into(), uses });
@@ -146,6 +154,13 @@ fn flatten(node: Node) -> Vec<Node> {
 fn text(node: Option<&Node>) -> Option<&str> {
     let Kind::Scalar { value, .. } = &node?.kind else { return None };
     value.as_str().filter(|text| !text.is_empty())
+}
+
+/// The events of a hook that Argo CD creates in no sync that succeeds. Such a Job often destroys data.
+fn untimely_hook(node: &Node) -> Option<&str> {
+    let annotations = node.get("metadata")?.get("annotations").filter(|it| it.get("helm.sh/hook").is_none())?;
+    let is_untimely = |event: &str| ["PreDelete", "PostDelete", "SyncFail", "Skip"].contains(&event.trim());
+    text(annotations.get("argocd.argoproj.io/hook")).filter(|events| events.split(',').all(is_untimely))
 }
 
 fn identify(node: &Node, namespace: &str) -> Result<Identity, String> {

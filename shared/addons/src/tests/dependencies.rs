@@ -90,6 +90,34 @@ async fn a_remote_dependency_goes_by_the_lock_and_a_stale_archive_is_never_insta
 }
 
 #[tokio::test]
+async fn two_versions_of_one_dependency_are_both_installed_and_always_packed_alike() {
+    let (desk, server) = (Desk::new(), repository(&["1.0.0", "1.1.0"]).await);
+    let needs =
+        |(alias, version)| json!({"name": "db", "alias": alias, "version": version, "repository": server.uri()});
+    chart(&desk, "app", &json!([("new", "1.1.0"), ("old", "1.0.0")].map(needs)).to_string());
+    desk.write(
+        "app/templates/a.yaml",
+        "kind: A\n# {{ range .Subcharts }}{{ .Chart.Name }}-{{ .Chart.Version }} {{ end }}.",
+    );
+    assert_eq!(rendered(&desk).await.lines().last(), Some("# new-1.1.0 old-1.0.0 ."));
+    let first = stored(&desk.proposal(FILE).await);
+    for _ in 0..8 {
+        assert_eq!(stored(&desk.proposal(FILE).await), first);
+    }
+}
+
+#[tokio::test]
+async fn a_folder_is_packed_without_gits_files_and_not_with_encrypted_defaults() {
+    let desk = Desk::new();
+    chart(&desk, "app", "[]");
+    let before = stored(&desk.proposal(FILE).await);
+    desk.write("app/.git/config", "url = https://token@example.com");
+    assert_eq!(stored(&desk.proposal(FILE).await), before);
+    desk.write("app/values.yaml", "a: ENC[AES256_GCM,data:x]\nsops: {}");
+    desk.refuses(FILE, &["2: a: app/values.yaml: SOPS has encrypted"]).await;
+}
+
+#[tokio::test]
 async fn a_second_reading_fetches_no_chart_and_asks_for_an_index_only_if_it_has_changed() {
     let (desk, server) = (Desk::new(), repository(&["1.0.0", "2.0.0"]).await);
     let (url, private) = (server.uri(), format!("http://ann:s3cret@{}", server.address()));

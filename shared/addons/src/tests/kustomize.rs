@@ -88,6 +88,40 @@ async fn remote_bases_plugins_and_paths_outside_the_repository_are_refused() {
 }
 
 #[tokio::test]
+async fn a_generated_secret_is_never_quoted_and_never_installed_with_a_variable_in_it() {
+    let desk = Desk::new();
+    for (literals, expected) in [
+        ("['a=hunter2', 'b:hunter2']", "a generator has an entry that is not KEY=VALUE"),
+        ("['a=hunter2 ${vars.n}']", "has a variable in data.a"),
+        ("['a=hunter2', 'b=${stage}']", "has a variable in data.b"),
+    ] {
+        desk.write("app/kustomization.yaml", format!("secretGenerator: [{{name: s, literals: {literals}}}]"));
+        let said = desk
+            .load("name: s\naddons: {a: {kustomize: app, substitute: {stage: x}}}")
+            .await
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(said.contains(expected) && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_hook_that_argo_cd_would_not_run_in_a_sync_is_refused() {
+    let (desk, file) = (Desk::new(), "name: s\naddons: {a: {manifests: job.yaml}}");
+    let write = |annotations: &str| {
+        let metadata = format!("{{name: wipe, annotations: {{argocd.argoproj.io/hook: {annotations}}}}}");
+        desk.write("job.yaml", format!("{{apiVersion: batch/v1, kind: Job, metadata: {metadata}}}"));
+    };
+    write("PostDelete");
+    desk.refuses(file, &["job.yaml:1: Job wipe is Argo CD's hook PostDelete"]).await;
+    for annotations in ["'PreSync,SyncFail'", "PostDelete, helm.sh/hook: post-delete"] {
+        write(annotations);
+        assert_eq!(desk.proposal(file).await.addons.len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn manifests_are_fetched_from_an_address_and_no_login_is_stored() {
     let (desk, server) = (Desk::new(), MockServer::start().await);
     Mock::given(path("/a.yaml")).respond_with(ResponseTemplate::new(200).set_body_string(POD)).mount(&server).await;

@@ -72,9 +72,21 @@ pub async fn build(overlay: &Overlay, program: &Path, home: Home<'_>) -> Result<
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let cause = stderr.split_once("Error: ").map_or(&*stderr, |(_, cause)| cause);
-        return Err(format!("kustomize build {shown}: {}", cause.trim()).into());
+        return Err(format!("kustomize build {shown}: {}", without_literals(cause.trim())).into());
     }
-    Ok(substitute::all(&String::from_utf8_lossy(&output.stdout), &overlay.substitute)?)
+    let built = String::from_utf8_lossy(&output.stdout);
+    substitute::check_secrets(&built, &overlay.substitute)?;
+    Ok(substitute::all(&built, &overlay.substitute)?)
+}
+
+/// If a generator's entry cannot be read, Kustomize quotes it and all its neighbours, which may be passwords.
+fn without_literals(cause: &str) -> String {
+    match cause.split_once("loading KV pairs") {
+        Some((start, _)) => {
+            format!("{start}a generator has an entry that is not KEY=VALUE, or a key that is not valid")
+        }
+        None => cause.into(),
+    }
 }
 
 /// The folder's kustomization, if it has one.

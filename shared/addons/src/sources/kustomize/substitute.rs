@@ -2,6 +2,10 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use podless_core::util::yaml;
+use podless_helm::manifest::text;
+use podless_sets::variables;
 use regex::Regex;
 
 /// An object with this label or annotation is left alone.
@@ -20,6 +24,24 @@ pub fn all(text: &str, values: &BTreeMap<String, String>) -> Result<String, Stri
     text.split_inclusive("\n---\n").map(one).collect()
 }
 
+/// A Secret's `data` is in base64, so a variable in it would be installed as the password.
+pub fn check_secrets(built: &str, values: &BTreeMap<String, String>) -> Result<(), String> {
+    let secrets = built.split("\n---\n").filter(|object| object.contains("kind: Secret") && !object.contains(DISABLED));
+    for secret in secrets.filter_map(|object| yaml::document(object).ok()).filter(|it| it["kind"] == "Secret") {
+        for (key, encoded) in secret["data"].as_object().into_iter().flatten() {
+            let content = BASE64_STANDARD.decode(text(encoded).replace('\n', "")).unwrap_or_default();
+            let content = String::from_utf8_lossy(&content);
+            let mut names = VARIABLE.captures_iter(&content).filter_map(|found| found.get(1));
+            if variables(&content).next().is_some() || names.any(|name| values.contains_key(name.as_str())) {
+                let name = text(&secret["metadata"]["name"]);
+                let remedy = "write the Secret out with `stringData`, in place of a secretGenerator";
+                return Err(format!("Secret {name} has a variable in data.{key}, where none is replaced; {remedy}"));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Flux would put nothing in place of a name that has no value. Here that is an error, since it is mostly an oversight.
 fn replace(text: &str, values: &BTreeMap<String, String>) -> Result<String, String> {
     let (mut replaced, mut end) = (String::new(), 0);
@@ -29,8 +51,9 @@ fn replace(text: &str, values: &BTreeMap<String, String>) -> Result<String, Stri
         let default = [":=", ":-", "="].into_iter().find_map(|sign| rest.strip_prefix(sign));
         let value = match (values.get(name).filter(|value| !value.is_empty() || default.is_none()), default) {
             _ if name.is_empty() => "$",
+            // The rest is not quoted, since it may be part of a password.
             (_, None) if !rest.is_empty() => {
-                return Err(format!("{} is not understood; only a default may follow the name", whole.as_str()));
+                return Err(format!("${{{name}...}} is not understood; only a default may follow the name"));
             }
             (Some(value), _) => value,
             (None, Some(default)) => default,
