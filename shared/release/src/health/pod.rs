@@ -42,8 +42,13 @@ pub fn ready_since(pod: &Value) -> Option<Timestamp> {
 pub fn overdue_from(seen: &Seen<'_>, pod: &Value) -> Option<Timestamp> {
     let created = || text(&pod["metadata"]["creationTimestamp"]).parse().ok();
     let unready = items(&pod["status"]["conditions"]).find(|it| it["type"] == "Ready").and_then(since).or_else(created);
-    let wait = if seen.is_on_lost_node(pod) { EVICTION_DELAY } else { Duration::ZERO };
-    unready.filter(|_| !is_ready(pod)).map(|unready| delay::after(unready, wait))
+    let unready = unready.filter(|_| !is_ready(pod))?;
+    if !seen.is_on_lost_node(pod) {
+        return Some(unready);
+    }
+    // A pod that was still starting when its node was lost is evicted later than its own condition suggests.
+    let evicted = text(&pod["metadata"]["deletionTimestamp"]).parse().ok();
+    evicted.max(Some(delay::after(unready, EVICTION_DELAY)))
 }
 
 /// A pod that has ended or is being deleted is replaced, and says nothing about its workload.

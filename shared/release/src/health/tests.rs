@@ -29,7 +29,7 @@ fn pod(index: usize, description: &str) -> Value {
     let status = if matches!(word, "ready" | "old") || restarts > 0 { "True" } else { "False" };
     json!({
         "metadata": {"name": format!("p{index}"), "uid": index, "labels": {"pod-template-generation": if word.ends_with("old") { "1" } else { "2" }},
-            "deletionTimestamp": word.ends_with("deleted").then(|| ago(1))},
+            "deletionTimestamp": word.strip_prefix("lost+evicted").map(|minutes| ago(minutes.parse().unwrap()))},
         "spec": {"nodeName": if word.starts_with("lost") { "lost" } else { "fine" }},
         "status": {
             "phase": if word == "evicted" { "Failed" } else { "Running" },
@@ -92,8 +92,8 @@ const WORKLOADS: &[(&str, usize, &str, &str, &str)] = &[
     ("Deployment", 2, "ready, lost 9", "{}", "settling: 1 of 2 pods are available; pod p1: its node is not ready"),
     ("Deployment", 2, "ready, lost+crashing 1", "{}", "settling"),
     ("StatefulSet", 2, "ready, lost 10", "{}", "overdue"),
-    ("StatefulSet", 2, "ready, lost+deleted 9", "{}", "settling"),
-    ("StatefulSet", 2, "ready, lost+deleted 10", "{}", "overdue"),
+    ("StatefulSet", 2, "ready, lost+evicted4 12", "{}", "settling"),
+    ("StatefulSet", 2, "ready, lost+evicted5 10", "{}", "overdue"),
     ("Deployment", 2, "ready, ready", "{status: {observedGeneration: 1}}", "settling: its controller has not seen the change"),
     ("StatefulSet", 2, "ready, old", "{}", "settling: 1 of 2 pods are updated"),
     ("StatefulSet", 2, "ready, old", "{spec: {updateStrategy: {rollingUpdate: {partition: 1}}}}", "healthy"),

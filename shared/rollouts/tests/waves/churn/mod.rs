@@ -139,8 +139,8 @@ fn for_seeds(count: u64, play: impl Fn(u64) + Sync) {
 fn ordinary_churn_halts_no_rollout_and_sends_no_message() {
     for_seeds(if is_full() { 1_000 } else { 1 }, |seed| {
         let (world, degraded) = soak(seed, None);
-        assert_eq!((world.set().state_of(1), world.notifications()), (State::Complete, 0), "PODLESS_SEED={seed}");
         assert_eq!(degraded, [""; 0], "PODLESS_SEED={seed}");
+        assert_eq!((world.set().state_of(1), world.notifications()), (State::Complete, 0), "PODLESS_SEED={seed}");
     });
 }
 

@@ -67,7 +67,7 @@ struct Look {
     since: i64,
     waiting: Option<&'static str>,
     restarts: i64,
-    is_deleted: bool,
+    evicted: Option<i64>,
 }
 
 pub struct Workload {
@@ -125,9 +125,10 @@ impl Workload {
     }
 
     fn look(&self, index: usize, pod: &Pod, now: i64) -> Look {
-        let (uid, node, is_deleted) = (pod.uid, Some(pod.node), pod.is_evicted(self.kind, now));
+        let evicted = pod.lost.filter(|_| pod.is_evicted(self.kind, now)).map(|lost| lost + EVICTION_DELAY);
+        let (uid, node) = (pod.uid, Some(pod.node));
         let restarts = pod.crashed.is_some().into();
-        let unready = |since, waiting| Look { uid, node, is_ready: false, since, waiting, restarts, is_deleted };
+        let unready = |since, waiting| Look { uid, node, is_ready: false, since, waiting, restarts, evicted };
         let back = pod.crashed.map(|crashed| crashed + 30);
         let healthy = match pod.lost {
             Some(lost) => unready(if pod.ready <= lost { lost } else { pod.created }, None),
@@ -175,7 +176,7 @@ impl Workload {
     ) -> (Option<Trouble>, bool) {
         let looks = self.pods.iter().enumerate().map(|(index, pod)| self.look(index, pod, now));
         let (all, ready) = looks
-            .filter(|it| !it.is_deleted)
+            .filter(|it| it.evicted.is_none())
             .fold((0, 0), |(all, ready), it| (all + 1, ready + usize::from(it.is_ready)));
         // A lost node has a taint, so a DaemonSet no longer counts it.
         let wanted = nodes.len() - lost_nodes.len();
@@ -207,6 +208,6 @@ fn pod(look: &Look) -> Value {
             "containerStatuses": [{"name": "app", "state": state, "restartCount": look.restarts}],
         }),
     };
-    let metadata = json!({"name": "pod", "uid": look.uid, "creationTimestamp": since, "deletionTimestamp": look.is_deleted.then_some(since)});
+    let metadata = json!({"name": "pod", "uid": look.uid, "creationTimestamp": since, "deletionTimestamp": look.evicted.map(|at| Timestamp::from_second(at).unwrap())});
     json!({"metadata": metadata, "spec": {"nodeName": look.node.map(|node| node.to_string())}, "status": status})
 }
