@@ -40,6 +40,9 @@ const APPLICATIONS: &str = "
 - metadata: {name: plain-CLUSTER}
   spec: {source: {repoURL: 'https://git.example.com/platform.git', path: plain, directory: {recurse: true}}}
   status: {sourceType: Directory}
+- metadata: {name: listed-CLUSTER}
+  spec:
+    source: {repoURL: 'https://example.com', chart: a, helm: {valueFiles: [a.yaml], parameters: [{name: 'hosts[1].port', value: '9'}]}}
 ";
 
 /// Marks each object with its Application, and applies it as Argo CD's controller does.
@@ -139,6 +142,7 @@ async fn applications_are_taken_over_with_every_uid_and_pod_template_unchanged()
         "{file}{stderr}"
     );
     assert!(file.matches("clusters: {name: [dev, prod]}").count() == 3 && !file.contains("hunter2"), "{file}");
+    assert!(stderr.contains("left out: Application listed-dev has the parameter hosts[1].port"), "{stderr}");
     let before = identities(&fleet).await?;
     // No controller runs pods in these clusters.
     fleet.write("addons.yaml", &format!("{file}defaults: {{wait: false}}"))?;

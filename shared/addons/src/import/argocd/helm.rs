@@ -115,10 +115,12 @@ fn add_values(helm: &Helm, environment: [(&str, &str); 2], entry: &mut Entry) ->
                 "the parameter {} uses a variable of Argo CD, which podless does not replace",
                 parameter.name
             ));
-        } else if parameter.name.contains('[') && !helm.value_files.is_empty() {
-            entry.note(format!(
-                "the parameter {} now replaces the whole of any list that a values file has there",
-                parameter.name
+        }
+        // In `values`, the one item would replace the whole of that list.
+        if parameter.name.contains('[') && !helm.value_files.is_empty() {
+            let name = &parameter.name;
+            return Err(format!(
+                "has the parameter {name}, which may edit a list of a values file; move it into that file"
             ));
         }
         // Argo CD escapes the commas of anything but a list.
