@@ -103,6 +103,7 @@ impl Real {
     }
 
     async fn command(&mut self, command: &Command) -> Result<Reply> {
+        let mut may_be_refused = matches!(command, Command::Set(..));
         let line = match command {
             Command::Label(name, env) => {
                 self.reachable.insert(name);
@@ -111,6 +112,7 @@ impl Real {
             }
             Command::Remove(name) => {
                 self.reachable.remove(name);
+                may_be_refused = self.ports.table.clusters().await?.iter().all(|cluster| cluster.name != *name);
                 format!("cluster remove {name}")
             }
             Command::Down(name) => {
@@ -126,8 +128,7 @@ impl Real {
         };
         let ended = tokio::time::timeout(PATIENCE, self.fleet.podless(&line)?.finish("")).await;
         let Finished { code, stdout, stderr } = ended.with_context(|| format!("podless {line} did not end"))??;
-        let is_for_set = matches!(command, Command::Set(..));
-        ensure!(code == Some(0) || code == Some(1) && is_for_set, "podless {line} ended with {code:?}: {stderr}");
+        ensure!(code == Some(0) || code == Some(1) && may_be_refused, "podless {line} ended with {code:?}: {stderr}");
         Ok(Reply {
             succeeded: code == Some(0),
             has_followed: line.starts_with("apply") && !line.contains("--no-wait"),
