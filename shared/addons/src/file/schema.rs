@@ -9,7 +9,7 @@ pub const MAX_ADDONS: usize = 200;
 pub const MAX_WAVES: usize = 50;
 const MAX_RECEIVERS: usize = 10;
 
-/// These two keywords are podless's own. Editors pass over them.
+/// JSON Schema has no keywords for variables and selectors, so podless adds its own, which editors ignore.
 pub const TAKES_VARIABLES: &str = "x-takes-variables";
 pub const IS_SELECTOR: &str = "x-label-selector";
 

@@ -51,7 +51,7 @@ pub fn shorten(text: &str, limit: usize) -> String {
     format!("{head}{GAP}{tail}")
 }
 
-/// Such as `1 object` or `2 objects`.
+/// Returns the number with its noun, as in `1 object` or `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -60,6 +60,16 @@ async fn each_turn_of_a_rollout_is_told_and_a_receiver_that_is_down_catches_up()
 }
 
 #[tokio::test]
+async fn apply_warns_of_a_receiver_whose_secret_does_not_exist() -> Result<()> {
+    let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
+    fleet.add("dev", "").await?;
+    fleet.put(&web("1.0.0"))?;
+    let printed = fleet.apply(&file("{}", "notify: [{slack: absent}]"), "", 0).await?;
+    assert!(printed.contains("warning: notify: secret \"absent\" does not exist"), "{printed}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_crash_its_recovery_and_drift_are_each_told_once() -> Result<()> {
     let (_turn, mut fleet, chat) = (turn().await, Fleet::new(None)?, Receiver::start().await?);
     fleet.add_played("dev", "").await?;

@@ -126,3 +126,16 @@ async fn a_manifests_secret_is_in_no_plan_and_in_no_package() -> Result<()> {
     assert_eq!(fleet.revisions("dev", "base").await?, ["superseded", "deployed"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn helm_history_quotes_no_password_of_a_failure() -> Result<()> {
+    let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
+    let plane = fleet.add("dev", "").await?;
+    let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, labels: {login: '{{ .Values.password }}'}, \
+        annotations: {helm.sh/hook: post-install}}}";
+    fleet.put(&web("1.0.0").file("templates/hook.yaml", hook))?;
+    fleet.apply(&file("{password: 'hunter2!x'}", NO_WAIT), "", 1).await?;
+    let history = plane.helm()?.args(["history", "web", "-o=json", "-n", &fleet.namespace]).read().await?;
+    assert!(history.contains("Invalid value") && !history.contains("hunter2"), "{history}");
+    Ok(())
+}
