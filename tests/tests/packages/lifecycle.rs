@@ -128,8 +128,15 @@ pub async fn drift_is_reported_on_request_and_once_a_period(plane: &ControlPlane
     bench.poke("web").await?;
     bench.expect("web", &State::Installed, "").await?;
 
+    // The managed fields are put back, so that only the comparison of each period can find this edit.
+    let shown = ["get", "configmap", "web", "--show-managed-fields", "-o=jsonpath={.metadata.managedFields}"];
+    let managed: serde_json::Value = serde_json::from_str(&bench.kubectl(&shown).await?)?;
+    // The API server ignores a write that changes only a manager's time, so the edit has a manager of its own.
+    let again = json!({"data": {"version": "again"}}).to_string();
+    bench.kubectl(&["patch", "configmap", "web", "--field-manager=other", "--patch", &again]).await?;
+    let unseen = json!({"metadata": {"managedFields": managed}}).to_string();
+    bench.kubectl(&["patch", "configmap", "web", "--type=merge", "--patch", &unseen]).await?;
     // Each of these steps puts the resync off.
-    edit("again").await?;
     for detail in ["", &drifted] {
         bench.stepper.advance(Duration::from_hours(6));
         bench.poke("web").await?;
