@@ -78,6 +78,12 @@ impl Content {
         }
     }
 
+    /// Whether the chart declares a subchart, or an object comes from one that it has only packed.
+    pub fn has_subcharts(&self) -> bool {
+        items(&self.chart["metadata"]["dependencies"]).next().is_some()
+            || self.manifest.contains(&format!("# Source: {}/charts/", self.chart().name))
+    }
+
     pub fn schema(&self) -> Schema {
         Schema::from_json(&BASE64_STANDARD.decode(text(&self.chart["schema"])).unwrap_or_default())
     }

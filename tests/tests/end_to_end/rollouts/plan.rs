@@ -348,3 +348,24 @@ async fn a_plan_hides_what_a_value_or_an_earlier_revision_has_generated() -> Res
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_plan_hides_what_only_an_old_subchart_has_generated() -> Result<()> {
+    let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
+    fleet.add("dev", "").await?;
+    let chart = |cookie: &str| {
+        let data = format!("{{cookie: '{cookie}', mode: '{{{{ .Values.mode }}}}'}}");
+        let object = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: cache}}, data: {data} }}");
+        web("1.0.0")
+            .file("charts/cache/Chart.yaml", "{apiVersion: v2, name: cache, version: 1.0.0}")
+            .file("charts/cache/values.yaml", "mode: conservative")
+            .file("charts/cache/templates/config.yaml", &object)
+    };
+    fleet.put(&chart("RND{{ randAlphaNum 16 }}"))?;
+    fleet.apply(&file("{}", ""), "", 0).await?;
+    fleet.put(&chart("none"))?;
+    fleet.write("addons.yaml", &file("{cache: {mode: adventurous}}", ""))?;
+    let printed = fleet.expect("plan -f addons.yaml", 0).await?;
+    assert!(!printed.contains("RND") && printed.contains("mode: conservative"), "{printed}");
+    Ok(())
+}

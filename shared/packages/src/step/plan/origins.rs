@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use podless_helm::{chart::template, records::Content};
+use podless_helm::{
+    chart::{Chart, template},
+    records::Content,
+};
 
 /// A text with fewer letters and digits of unknown origin than this is too short for a password.
 const SHORTEST_SECRET: usize = 8;
@@ -14,15 +17,27 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// `next` is the revision that is planned.
-    pub fn of(earlier: &[&Content], next: &Content) -> Self {
+    /// `next` is the revision that is planned, and `chart` is its chart.
+    pub fn of(earlier: &[&Content], next: &Content, chart: &Chart) -> Self {
         let mut known = HashSet::new();
-        if earlier.iter().any(|content| may_generate(content)) {
-            let mut learn = |text: &str| known.extend(words(text).map(String::from));
+        // Helm stores no subchart, so any old subchart may have generated a value.
+        let had_subcharts = earlier.iter().any(|content| content.has_subcharts());
+        if had_subcharts || earlier.iter().any(|content| may_generate(content)) {
+            let mut learn = |text: &str| {
+                for word in words(text) {
+                    if !known.contains(word) {
+                        known.insert(word.to_owned());
+                    }
+                }
+            };
             for content in earlier {
                 content.each_source(&mut learn);
             }
             learn(next.manifest());
+            // The new subcharts have most of the words of the old ones.
+            if had_subcharts {
+                chart.each_text(learn);
+            }
         }
         Self { known }
     }

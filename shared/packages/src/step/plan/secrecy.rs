@@ -97,7 +97,7 @@ impl Secrecy {
                 .extend(content.objects().unwrap_or_default().iter().filter(|_| chart.plain().is_some()).cloned());
             earlier.push(content);
         }
-        secrecy.origins = Origins::of(&earlier.iter().map(AsRef::as_ref).collect::<Vec<_>>(), content);
+        secrecy.origins = Origins::of(&earlier.iter().map(AsRef::as_ref).collect::<Vec<_>>(), content, &chart);
         let mut words = observer.strict_mask(&old_values);
         words.add_manifests(&old_manifests);
         if !words.knows_secrets()
