@@ -184,8 +184,10 @@ async fn a_package_outside_the_set_keeps_its_values_and_what_it_needs() -> Resul
     let taking = |values: &str| {
         file("{}", &format!("  own: {{chart: ./charts/web, namespace: NAMESPACE, adopt: true, values: {values}}}\n"))
     };
-    let printed = fleet.apply(&taking("{b: 2}"), "", 1).await?;
-    assert!(printed.contains("taking over the Package own would drop the values a"), "{printed}");
-    assert_eq!(packages.get("own").await?.spec.config, "a: 1");
+    for lacking in ["{b: 2}", "{b: 3}, valuesFrom: [{kind: ConfigMap, name: other, optional: true}]"] {
+        let printed = fleet.apply(&taking(lacking), "", 1).await?;
+        assert!(printed.contains("taking over the Package own would drop the values a"), "{printed}");
+        assert_eq!(packages.get("own").await?.spec.config, "a: 1");
+    }
     fleet.apply(&taking("{a: 2}"), "", 0).await.map(drop)
 }

@@ -207,11 +207,8 @@ pub fn check_owner(
     }
 }
 
-/// What the old spec gives and the new one does not. A source that the new spec adds may have any of the old values.
+/// What the old spec gives and the new one does not. A source that the new spec adds is not trusted to have those values.
 fn dropped_values(old: &PackageSpec, new: &PackageSpec, withheld: &Values) -> Vec<String> {
-    if new.values_from.iter().any(|source| !old.values_from.contains(source)) {
-        return Vec::new();
-    }
     // A config that cannot be read has never been installed.
     let [before, mut after] = [old, new].map(|spec| values::parse(&spec.config).ok().flatten().unwrap_or_default());
     values::merge(&mut after, withheld.clone());
