@@ -50,6 +50,22 @@ impl Job {
         self
     }
 
+    /// The job gets only the processor time that the other jobs leave over.
+    pub fn at_lowest_priority(self) -> Self {
+        let mut nice = Command::new("nice");
+        nice.args(["-n", "19"]).arg(self.command.get_program()).args(self.command.get_args());
+        if let Some(folder) = self.command.get_current_dir() {
+            nice.current_dir(folder);
+        }
+        for (name, value) in self.command.get_envs() {
+            match value {
+                Some(value) => nice.env(name, value),
+                None => nice.env_remove(name),
+            };
+        }
+        Self { command: nice, ..self }
+    }
+
     /// Unless the job runs `alone`, its output is printed in one piece at the end, so that lanes do not mix.
     pub fn run(self, lane: usize, run_began: Instant, alone: bool) -> io::Result<Outcome> {
         let (Self { name, mut command, tests }, began) = (self, Instant::now());

@@ -18,6 +18,9 @@ use crate::cargo;
 /// How many processes of `end_to_end` run at once. Each runs one test at a time.
 const WAITING_LANES: usize = 4;
 
+/// The programs that run on a virtual clock, so that no test of theirs can time out while it waits for a core.
+const PATIENT: [&str; 2] = ["simulation", "waves"];
+
 /// The modules of `end_to_end` that share a process, with the slowest first. A test belongs to the first group that
 /// matches it, and one more process takes the tests that match none.
 ///
@@ -53,11 +56,15 @@ pub fn run(choices: &[Choice], options: &Options) -> io::Result<Vec<Outcome>> {
         .filter(|choice| !choice.to_run.is_empty())
         .partition(|choice| choice.program.name == "end_to_end");
     let waiting = waiting.into_iter().flat_map(|choice| groups(choice, options)).collect();
+    // Their many seeds would hold up the other programs for a long time.
+    let (patient, computing): (Vec<_>, Vec<_>) =
+        computing.into_iter().partition(|choice| options.full && PATIENT.contains(&&*choice.program.name));
     let linters = if options.lint { linters()? } else { Vec::new() };
+    let background = patient.into_iter().map(|choice| whole_program(choice, options)).chain(linters);
     drain([
         whole_programs(computing, options),
         Queue { jobs: waiting, lanes: WAITING_LANES },
-        Queue { jobs: linters, lanes: 1 },
+        Queue { jobs: background.map(Job::at_lowest_priority).collect(), lanes: 1 },
     ])
 }
 
@@ -82,12 +89,15 @@ fn whole_programs(mut choices: Vec<&Choice>, options: &Options) -> Queue {
     choices.sort_by_key(|Choice { program, .. }| (program.uses_test_bed, program.name == "packages", &program.name));
     // A program of unit tests often ends with one slow test, which leaves a core to the next program.
     let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let lanes = if choices.iter().any(|choice| choice.program.uses_test_bed) { 1 } else { cores };
-    let job = |choice: &Choice| Job::tests(choice.program.name.clone(), choice.program, &choice.to_run, options);
-    Queue { jobs: choices.into_iter().map(job).collect(), lanes }
+    // With `--full`, the programs of the test bed outlast the waiting lanes, and often wait themselves.
+    let lanes = if !options.full && choices.iter().any(|choice| choice.program.uses_test_bed) { 1 } else { cores };
+    Queue { jobs: choices.into_iter().map(|choice| whole_program(choice, options)).collect(), lanes }
 }
 
-/// They run at the lowest priority, on the processor time that the tests leave over.
+fn whole_program(choice: &Choice, options: &Options) -> Job {
+    Job::tests(choice.program.name.clone(), choice.program, &choice.to_run, options)
+}
+
 fn linters() -> io::Result<Vec<Job>> {
     let clippy = |packages: &[&str]| {
         let mut clippy = cargo();
@@ -101,19 +111,7 @@ fn linters() -> io::Result<Vec<Job>> {
         ("clippy: xtask", clippy(&["--package=xtask", "--features=program"])),
         ("lint", lint),
     ];
-    Ok(linters.map(|(name, command)| Job::linter(name, nice(&command))).into())
-}
-
-fn nice(command: &Command) -> Command {
-    let mut nice = Command::new("nice");
-    nice.args(["-n", "19"]).arg(command.get_program()).args(command.get_args());
-    for (name, value) in command.get_envs() {
-        match value {
-            Some(value) => nice.env(name, value),
-            None => nice.env_remove(name),
-        };
-    }
-    nice
+    Ok(linters.map(|(name, command)| Job::linter(name, command)).into())
 }
 
 /// The outcomes come by lane, and in the order in which each lane ran them.
