@@ -146,13 +146,14 @@ impl Chart {
 
     /// Whether a template may read a Secret with `lookup`, so that Helm's errors may quote one.
     pub fn looks_up_secrets(&self) -> bool {
-        *self.looks_up_secrets.get_or_init(|| {
-            let mut found = false;
-            self.each_text(|text| {
-                found |= text.contains("Secret") && template::functions(text).any(|name| name == "lookup");
-            });
-            found
-        })
+        *self.looks_up_secrets.get_or_init(|| self.looks_up("Secret"))
+    }
+
+    /// Whether a template may read an object of this kind with `lookup`.
+    pub fn looks_up(&self, kind: &str) -> bool {
+        let mut found = false;
+        self.each_text(|text| found |= text.contains(kind) && template::functions(text).any(|name| name == "lookup"));
+        found
     }
 
     /// Whether a template may call a function that gives another result each time.

@@ -26,6 +26,8 @@ pub enum Lookups {
     Live,
     /// A `lookup` finds no Secret, which shows what in a rendering depends on one.
     NoSecrets,
+    /// A `lookup` finds no object, as in an empty cluster.
+    Nothing,
 }
 
 /// What Helm has read.
@@ -134,7 +136,9 @@ impl<'a> Proxy<'a> {
         let Some((path, read)) = path.and_then(|path| Some((path, classify(path, query)?))) else {
             return Ok(refusal(StatusCode::FORBIDDEN, "Forbidden"));
         };
-        if self.lookups == Lookups::NoSecrets && read == (Read::Objects { is_secret: true }) {
+        if let (Lookups::NoSecrets, Read::Objects { is_secret: true }) | (Lookups::Nothing, Read::Objects { .. }) =
+            (self.lookups, &read)
+        {
             return Ok(refusal(StatusCode::NOT_FOUND, "NotFound"));
         }
         // Only discovery needs Helm's own choice of format. Anything else must be JSON, so that we can read it too.

@@ -369,3 +369,19 @@ async fn a_plan_hides_what_only_an_old_subchart_has_generated() -> Result<()> {
     assert!(!printed.contains("RND") && printed.contains("mode: conservative"), "{printed}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_plan_hides_a_generated_value_that_a_lookup_keeps() -> Result<()> {
+    let (_turn, mut fleet) = (turn().await, Fleet::new(None)?);
+    fleet.add("dev", "").await?;
+    let live = r#"((lookup "v1" "ConfigMap" .Release.Namespace "web").data).cookie"#;
+    let cookie = format!(r#"{{{{ {live} | default (print "RND" (randAlphaNum 16)) }}}}"#);
+    let data = format!("{{cookie: '{cookie}', mode: '{{{{ .Values.mode }}}}'}}");
+    let object = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: web}}, data: {data} }}");
+    fleet.put(&web("1.0.0").file("templates/config.yaml", &object))?;
+    fleet.apply(&file("{mode: conservative}", ""), "", 0).await?;
+    fleet.write("addons.yaml", &file("{mode: adventurous}", ""))?;
+    let printed = fleet.expect("plan -f addons.yaml", 0).await?;
+    assert!(!printed.contains("RND") && printed.contains("mode: conservative"), "{printed}");
+    Ok(())
+}

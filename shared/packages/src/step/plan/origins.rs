@@ -7,8 +7,8 @@ use podless_helm::{
     records::Content,
 };
 
-/// A text with fewer letters and digits of unknown origin than this is too short for a password.
-const SHORTEST_SECRET: usize = 8;
+/// A shorter text is more likely a number or a size than a password.
+const SHORTEST_SECRET: usize = 6;
 
 #[derive(Default)]
 pub struct Origins {
@@ -43,8 +43,8 @@ impl Origins {
     }
 
     pub fn may_be_generated(&self, text: &str) -> bool {
-        let unknown = words(text).filter(|word| !self.known.contains(*word));
-        !self.known.is_empty() && unknown.map(str::len).sum::<usize>() >= SHORTEST_SECRET
+        // Symbols cut a random text into short words, of which some are known by chance. So one unknown word is enough.
+        !self.known.is_empty() && text.len() >= SHORTEST_SECRET && words(text).any(|word| !self.known.contains(word))
     }
 }
 
@@ -56,5 +56,21 @@ pub fn may_generate(content: &Content) -> bool {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|it: char| !it.is_alphanumeric())
+    text.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_with_an_unknown_word_may_be_generated_unless_it_is_short() {
+        let origins = Origins { known: ["log", "level", "info", "v", "bz"].map(String::from).into() };
+        for (text, expected) in
+            [("--log-level=info", false), ("128Mi", false), ("bz];v;LX-#v", true), ("402817", true), ("info=x", true)]
+        {
+            assert_eq!(origins.may_be_generated(text), expected, "{text}");
+        }
+        assert!(!Origins::default().may_be_generated("402817"));
+    }
 }

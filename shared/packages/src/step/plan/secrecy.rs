@@ -85,9 +85,16 @@ impl Secrecy {
         let mut secrecy = Self { is_searched: true, ..Self::of(observer) };
         if chart.may_generate() || origins::may_generate(content) {
             let again = observer.render(&chart, &content.config, View { lookups: Lookups::Live, crds }).await?;
-            each_leaf_of(&objects, &observer.all_objects(&again)?, |body, path, _, is_same| {
-                secrecy.generated.entry(name_of(body)).or_default().extend((!is_same).then(|| path.into()));
-            });
+            secrecy.note_generated(&objects, &observer.all_objects(&again)?);
+            // A chart may generate a value only once, and from then on look it up. A chart may also refuse to find nothing.
+            if chart.looks_up("ConfigMap") {
+                let mut fresh = Vec::new();
+                for _ in 0..2 {
+                    let made = observer.render(&chart, &content.config, View { lookups: Lookups::Nothing, crds }).await;
+                    fresh.push(made.and_then(|made| observer.all_objects(&made)).unwrap_or_default());
+                }
+                secrecy.note_generated(&fresh[0], &fresh[1]);
+            }
         }
         let (mut earlier, mut old_values, mut old_manifests) = (Vec::new(), Vec::new(), Vec::new());
         for revision in observer.cache.history.recent() {
@@ -136,6 +143,13 @@ impl Secrecy {
         Ok(secrecy)
     }
 
+    /// Notes the paths at which two renderings with the same inputs differ.
+    fn note_generated(&mut self, objects: &[Value], again: &[Value]) {
+        each_leaf_of(objects, again, |body, path, _, is_same| {
+            self.generated.entry(name_of(body)).or_default().extend((!is_same).then(|| path.into()));
+        });
+    }
+
     /// For an object that is to be created.
     pub fn hide_new(&self, mut body: Value) -> Value {
         let name = name_of(&body);
@@ -169,8 +183,8 @@ impl Secrecy {
             let field = path.rsplit('/').next().unwrap_or_default().replace("~1", "/");
             let is_derived =
                 VERSION_FIELDS.contains(&&*field) || field.starts_with("checksum/") || self.is_generated(&name, path);
-            let is_unknown =
-                |text: &String| !written.contains(text) || !is_derived && self.origins.may_be_generated(text);
+            let may_be_generated = |text: &str| !DEFAULTS.contains(&text) && self.origins.may_be_generated(text);
+            let is_unknown = |text: &String| !written.contains(text) || !is_derived && may_be_generated(text);
             foreign.extend(Some(text_of(value)).filter(|text| !is_plain && is_unknown(text)));
         });
         self.hide_in(after, Some(before), &name, &foreign);
