@@ -119,8 +119,8 @@ pub enum SetError {
     OtherSet { addon: String, set: String },
     #[error("there is a Package {0} that is not this set's; to take it over, set adopt: true")]
     NotOurs(String),
-    #[error("taking over the Package {addon} would drop the values {values}")]
-    DropsValues { addon: String, values: String },
+    #[error("taking over the Package {addon} would drop {lost}")]
+    TakeOverDrops { addon: String, lost: String },
     #[error(
         "the cluster's CRD of Packages is another program's; replace it with `podless cluster bootstrap {0} --replace-crds`"
     )]

@@ -7,7 +7,6 @@ use podless_helm::{
     values::same_fields,
 };
 use podless_release::{Attempt, DROPPED, Options, Verb, plan_removal};
-use podless_sets::package::SET_LABEL;
 
 use super::{Adoption, Observer, ReleaseState};
 use crate::{
@@ -34,7 +33,7 @@ impl Observer<'_> {
             return Ok(ReleaseState::Locked(until));
         }
         // Another set's add-on, or a Package that someone wrote, has been adopted with its release.
-        if self.package.spec.adopt && self.package.set().is_some_and(|set| newest.label(SET_LABEL) != set) {
+        if self.package.is_being_taken_over(newest) {
             let namespace = Some(history.namespace.clone());
             return Ok(ReleaseState::Adoptable(Adoption { stored: history, namespace, ..Adoption::default() }));
         }

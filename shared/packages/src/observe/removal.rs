@@ -81,6 +81,10 @@ impl Observer<'_> {
         }
         let history = self.cache.history.clone();
         let Some(newest) = history.newest() else { return self.without_records().await };
+        // The release is older than the set's claim, and the set has not changed it.
+        if package.is_being_taken_over(newest) {
+            return Ok(ReleaseState::Uninstalled);
+        }
         if self.returns() {
             return self.returning(newest, now).await;
         }

@@ -217,9 +217,7 @@ fn for_set(error: &SetError) -> &'static str {
         }
         SetError::OtherSet { .. } => "Keep the add-on in only one of the two sets, or give one of them another name.",
         SetError::NotOurs(_) => "Set adopt: true to take that Package over, or give the add-on another name.",
-        SetError::DropsValues { .. } => {
-            "Give the add-on those values. Or first take them out of the Package, or move them into its valuesFrom."
-        }
+        SetError::TakeOverDrops { .. } => "Give the add-on what the error names, or change the Package first.",
         SetError::ForeignCrd(_) => {
             "Stop the controller that uses that CRD, and then run the command that the error names."
         }

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use podless_helm::{
-    health_check::HealthCheck, matcher::PatchTarget, patches::Patch, records::ReleaseOwner, values::ValuesReference,
+    health_check::HealthCheck,
+    matcher::PatchTarget,
+    patches::Patch,
+    records::{ReleaseOwner, Revision},
+    values::ValuesReference,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -220,6 +224,13 @@ impl Package {
         self.status.iter().flat_map(|status| &status.conditions).any(|it| Reason::DependencyCycle.is_in(it))
     }
 
+    /// Whether the install or upgrade of its current generation has failed.
+    pub fn reports_failure(&self) -> bool {
+        let status = self.status.iter().filter(|status| status.observed_generation == self.metadata.generation);
+        let mut conditions = status.flat_map(|status| &status.conditions);
+        conditions.any(|it| Reason::ReleaseFailed.is_in(it) || Reason::HookFailed.is_in(it))
+    }
+
     /// The Packages that its status says must be uninstalled before it.
     pub fn awaited_dependants(&self) -> Vec<&str> {
         self.status.as_ref().map(|status| AwaitedDependants::read(&status.detail).0).unwrap_or_default()
@@ -261,6 +272,11 @@ impl Package {
 
     pub fn set(&self) -> Option<&str> {
         self.metadata.labels.as_ref()?.get(SET_LABEL).map(String::as_str)
+    }
+
+    /// Whether a set has taken this Package over, and has yet to mark its release, which has this `newest` revision.
+    pub fn is_being_taken_over(&self, newest: &Revision) -> bool {
+        self.spec.adopt && self.set().is_some_and(|set| newest.label(SET_LABEL) != set)
     }
 
     pub fn repairs_drift(&self) -> bool {

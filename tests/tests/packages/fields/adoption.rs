@@ -1,8 +1,8 @@
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use podless_core::{Change, Condition, Message, Next};
-use podless_sets::package::State;
-use podless_testbed::{Chart, ControlPlane, Fault, Result};
+use podless_sets::package::{SET_LABEL, State};
+use podless_testbed::{Chart, ControlPlane, Fault, Result, Run};
 use serde_json::json;
 
 use super::DEPLOYMENT;
@@ -180,5 +180,19 @@ pub async fn an_orphaned_release_stays_and_can_be_adopted_again(plane: &ControlP
         Ok(Next::Gone)
     );
     assert!(bench.site.releases().await?.is_empty(), "it is found even with the state lost");
+    Ok(())
+}
+
+pub async fn a_package_that_goes_before_a_set_has_marked_its_release_leaves_the_release(
+    plane: &ControlPlane,
+) -> Result<()> {
+    let bench = Bench::installed(plane, json!({})).await?;
+    let taken = json!({"metadata": {"labels": {SET_LABEL: "platform"}}, "spec": {"adopt": true}}).to_string();
+    let patch = ["patch", "package/web", "--namespace", &bench.site.namespace, "--type=merge", "--patch", &taken];
+    plane.kubectl()?.args(patch).read().await?;
+    bench.site.delete("web").await?;
+    assert_eq!(bench.settle("web").await?.next, Ok(Next::Gone));
+    assert_eq!(bench.site.revisions("web").await?, ["deployed"]);
+    assert!(bench.site.live("web").await?.is_some());
     Ok(())
 }

@@ -36,6 +36,7 @@ podless_testbed::on_our_crds!("packages", Played:
     a_refusal_by_pod_security_is_named,
     a_hook_that_cannot_run_is_named_and_can_be_switched_off,
     releases_of_helm_flux_and_terraform_are_adopted_only_on_request,
+    a_package_that_goes_before_a_set_has_marked_its_release_leaves_the_release,
     an_interrupted_adoption_is_finished_by_the_next_step,
     the_wrong_release_is_not_adopted,
     a_chart_that_was_edited_under_the_same_version_is_upgraded_on_adoption,

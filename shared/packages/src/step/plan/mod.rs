@@ -90,7 +90,7 @@ async fn forecast(
         // The plan does not know the next rollout's number, and any new one shows that the spec would change.
         package.spec = Withheld::spec(&rendered, Withheld::of(&rendered, ours.as_ref(), 0).as_ref());
         (quoting_hint, withheld) = (rendered.quoting_hint(), rendered.withheld);
-        check_owner(name, (&package.spec, &withheld), ours.as_ref(), theirs.as_ref(), live.as_ref())?;
+        check_owner(cluster, name, (&package.spec, &withheld), ours.as_ref(), theirs.as_ref(), live.as_ref()).await?;
     } else if ours.is_none() || live.is_none() {
         return Ok(Forecast::default());
     }

@@ -3,15 +3,11 @@
 use std::collections::BTreeMap;
 
 use podless_core::store::Stored;
-use podless_helm::values::{self, Values};
-use podless_sets::{
-    Content, Order, Removal, Specs, cluster_key, folder,
-    package::{Package, PackageSpec},
-};
+use podless_sets::{Content, Order, Removal, Specs, cluster_key, folder, package::Package};
 
-use super::{Run, stamp::Standing};
+use super::{Run, check_owner, stamp::Standing};
 use crate::{
-    error::{Error, SetError},
+    error::Error,
     pin::{Hold, Pin, Withheld, render},
 };
 
@@ -72,7 +68,7 @@ impl Run<'_> {
             let is_lost =
                 |live: &&Package| self.stamps.standing == Standing::CatchingUp && live.set() == Some(self.set);
             let live = self.packages.get(&name).filter(|live| !is_lost(live));
-            check_owner(&name, (&spec, &rendered.withheld), self.pins.get(&name), theirs, live)?;
+            check_owner(self.cluster, &name, (&spec, &rendered.withheld), self.pins.get(&name), theirs, live).await?;
             let (digest, before) = (Pin::digest(&spec), self.pins.get(&name));
             let pin = Pin {
                 name: name.clone(),
@@ -179,40 +175,4 @@ impl Run<'_> {
         }
         Ok(())
     }
-}
-
-/// `withheld` are the values that the spec leaves out. `ours` is this set's pin for the name, and `theirs` another set's.
-pub fn check_owner(
-    name: &str,
-    (spec, withheld): (&PackageSpec, &Values),
-    ours: Option<&Pin>,
-    theirs: Option<&Pin>,
-    live: Option<&Package>,
-) -> Result<(), SetError> {
-    let is_ours = |live: &Package| ours.is_some_and(|pin| pin.hold != Hold::Released || pin.allows(&live.spec));
-    match theirs.map(|pin| (pin.hold, pin)) {
-        Some((Hold::Wanted | Hold::Removing, pin)) => {
-            Err(SetError::OtherSet { addon: name.into(), set: pin.set.clone() })
-        }
-        _ if spec.adopt => {
-            let by_hand = live.filter(|live| live.set().is_none() && !is_ours(live));
-            match &by_hand.map(|live| dropped_values(&live.spec, spec, withheld)).unwrap_or_default()[..] {
-                [] => Ok(()),
-                lost => Err(SetError::DropsValues { addon: name.into(), values: lost.join(", ") }),
-            }
-        }
-        Some((Hold::LeftOver, _)) => Err(SetError::NotOurs(name.into())),
-        _ if live.is_none_or(is_ours) => Ok(()),
-        _ => Err(SetError::NotOurs(name.into())),
-    }
-}
-
-/// What the old spec gives and the new one does not. A source that the new spec adds is not trusted to have those values.
-fn dropped_values(old: &PackageSpec, new: &PackageSpec, withheld: &Values) -> Vec<String> {
-    // A config that cannot be read has never been installed.
-    let [before, mut after] = [old, new].map(|spec| values::parse(&spec.config).ok().flatten().unwrap_or_default());
-    values::merge(&mut after, withheld.clone());
-    let sources = old.values_from.iter().filter(|source| !new.values_from.contains(source));
-    let sources = sources.map(|source| format!("of {}/{}", source.kind.as_str(), source.name));
-    values::dropped(&before, &after).into_iter().chain(sources).collect()
 }

@@ -31,16 +31,17 @@ mod coverage;
 mod health;
 mod hindrance;
 mod judge;
+mod owner;
 mod prepare;
 mod remove;
 mod stamp;
 mod troubles;
 mod write;
 
-pub(super) use accept::check_owner;
 use hindrance::Hindrance;
 pub(super) use judge::MAY_PASS;
 use judge::{Standing, judge};
+pub(super) use owner::check_owner;
 pub use stamp::Stamped;
 use write::Blocked;
 

@@ -81,10 +81,14 @@ impl Run<'_> {
         if self.memo.adopted.is_empty() && !self.packages.values().any(|package| package.spec.adopt) {
             return Some(Vec::new());
         }
-        let mut releases = History::labelled(self.cluster, SET_LABEL, self.set).await.ok()?;
-        releases.retain(|history| history.revisions.iter().any(|revision| revision.is(Mark::Adopted)));
-        let is_adopted =
-            |package: &Package| releases.iter().any(|it| (&*it.namespace, &*it.release) == package.spec.release());
+        let releases = History::labelled(self.cluster, SET_LABEL, self.set).await.ok()?;
+        let is_adopted = |package: &Package| {
+            match releases.iter().find(|it| (&*it.namespace, &*it.release) == package.spec.release()) {
+                Some(history) => history.revisions.iter().any(|revision| revision.is(Mark::Adopted)),
+                // The Package has been taken over, and its release has yet to get the set's label.
+                None => package.spec.adopt && package.has_installed(),
+            }
+        };
         Some(self.packages.values().filter(|package| is_adopted(package)).map(ResourceExt::name_any).collect())
     }
 
@@ -96,8 +100,9 @@ impl Run<'_> {
             return Ok(true);
         }
         let history = History::read(self.cluster, &package.spec.target_namespace, package.release_name()).await?;
-        let is_adopted = history.revisions.iter().any(|revision| revision.is(Mark::Adopted));
         let is_anothers = history.other_owner(&package.as_owner()).is_some();
+        let is_adopted = history.revisions.iter().any(|revision| revision.is(Mark::Adopted))
+            || !is_anothers && history.newest().is_some_and(|newest| package.is_being_taken_over(newest));
         let is_installed = package.has_installed() || history.last_good().is_some();
         // A Package that the set has just made again has yet to take its release back.
         let is_remade =

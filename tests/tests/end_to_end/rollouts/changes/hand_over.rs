@@ -189,3 +189,22 @@ async fn a_set_no_longer_counts_what_another_has_adopted_as_left_over() -> Resul
     assert_eq!(fleet.packages("dev").await?.get("web").await?.set(), Some("shop"));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_take_over_that_would_move_the_release_changes_nothing_and_its_undo_uninstalls_nothing() -> Result<()> {
+    let (_turn, fleet) = (turn().await, only_dev().await?);
+    fleet.put(&web("1.0.0"))?;
+    let _engine = fleet.run(&[]).await?;
+    let shop = |addons: &[(&str, &str)]| set(addons, "").replace("platform", "shop");
+    fleet.apply(&set(&[("web", "releaseName: old")], ""), "", 0).await?;
+    fleet.apply(&set(&[], ""), "", 0).await?;
+    fleet.apply(&shop(&[("first", "chart: ./charts/web")]), "", 0).await?;
+    let before = fleet.packages("dev").await?.get("web").await?.spec;
+
+    let printed = fleet.apply(&shop(&[("first", "chart: ./charts/web"), ("web", "adopt: true")]), "", 1).await?;
+    says(&printed, &["taking over the Package web would drop releaseName: old"]);
+    fleet.expect("rollout undo shop --prune", 0).await?;
+    assert_eq!(fleet.packages("dev").await?.get("web").await?.spec, before);
+    assert_eq!(fleet.revisions("dev", "old").await?, ["deployed"]);
+    Ok(())
+}
