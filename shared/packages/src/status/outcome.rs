@@ -185,7 +185,8 @@ impl Outcome {
 
     pub fn still_needed(by: Vec<Obstacle>, staying: bool) -> Self {
         let names: Vec<_> = by.iter().map(|dependant| dependant.object.name.as_str()).collect();
-        let remedy = staying.then_some("Delete the Packages that need it, or give it deletionPolicy: Orphan.");
+        let remedy = staying
+            .then_some("Delete the Packages that need it or edit their dependsOn, or give it deletionPolicy: Orphan.");
         let blocked = Self::blocked(Reason::StillNeeded, AwaitedDependants(names).to_string(), by, remedy);
         if staying { blocked } else { Self { then: Then::Next(Next::After(DEPENDANTS_DELAY)), ..blocked } }
     }

@@ -66,7 +66,8 @@ fn may_matter(package: &Package) -> bool {
             observed.is_none() || observed == package.metadata.generation
         }
         Some(State::InstallingDependencies) => package.reports_cycle(),
-        _ => false,
+        // An edit may have taken a dependency away, though the Package never gets installed.
+        _ => package.metadata.generation > Some(1) && package.reports_failure(),
     }
 }
 
@@ -152,10 +153,18 @@ mod tests {
             needed("needed", &["api", "db"]),
             needed("needed-by-others", &["db-2"]),
         ];
+        let edited = |reason| {
+            let mut package = package("db", "installing", reason, "", &[]);
+            (package.metadata.generation, package.status.get_or_insert_default().observed_generation) =
+                (Some(2), Some(2));
+            package
+        };
         let direct = ["by-entry", "by-name", "name-taken", "leaving", "needed"];
         for (changed, expected) in [
             (Some(package("db", "installed", "", "", &[])), &direct[..]),
             (Some(package("db", "installing", "ReleaseFailed", "", &["x"])), &[]),
+            (Some(edited("ReleaseFailed")), &direct),
+            (Some(edited("Progressing")), &[]),
             (Some(package("db", CHECKING, "DependencyNotReady", "", &["x"])), &[]),
             (Some(package("db", CHECKING, "DependencyCycle", "", &["x"])), &direct),
             (None, &["by-entry", "by-name", "name-taken", "unrelated", "leaving", "needed"]),
