@@ -85,6 +85,14 @@ pub fn tests(suite: &Suite) -> io::Result<Vec<TestProgram>> {
     while_fetching(if needs_test_bed { TEST_BED } else { UNIT_TESTS }, || workspace.test_programs(&mut build))
 }
 
+/// Builds a test program again, with the workspace's own crates optimised. The dependencies stay as they are built.
+pub fn optimised(name: &str) -> io::Result<TestProgram> {
+    let mut build = cargo();
+    build.args(["test", "--no-run", "--workspace", "--config=profile.dev.opt-level=2", "--test", name]);
+    let built = Workspace::read()?.test_programs(&mut build)?.pop();
+    built.ok_or_else(|| io::Error::other(format!("Cargo has built no test program {name}")))
+}
+
 pub fn while_fetching<T>(tools: &'static [Tool], work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let fetch = thread::spawn(|| tools.iter().try_for_each(|tool| tool.bin().map(drop)));
     let done = work();

@@ -11,6 +11,7 @@ use super::Options;
 use crate::build::TestProgram;
 
 /// The tests of one program that match the filters.
+#[derive(Clone)]
 pub struct Choice<'a> {
     pub program: &'a TestProgram,
     pub to_run: Vec<String>,

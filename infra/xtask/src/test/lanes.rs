@@ -9,17 +9,16 @@ use std::{
     time::Instant,
 };
 
+use xtask::needs::Need;
+
 use super::{
     Choice, Options,
     job::{Job, Outcome},
 };
-use crate::cargo;
+use crate::{build::TestProgram, cargo};
 
 /// How many processes of `end_to_end` run at once. Each runs one test at a time.
 const WAITING_LANES: usize = 4;
-
-/// The programs that run on a virtual clock, so that no test of theirs can time out while it waits for a core.
-const PATIENT: [&str; 2] = ["simulation", "waves"];
 
 /// The modules of `end_to_end` that share a process, with the slowest first. A test belongs to the first group that
 /// matches it, and one more process takes the tests that match none.
@@ -50,18 +49,36 @@ struct Queue {
     lanes: usize,
 }
 
+/// Whether the program runs on a virtual clock, so that none of its tests can time out while it waits for a core.
+pub fn is_simulation(program: &TestProgram) -> bool {
+    matches!(&*program.name, "simulation" | "waves")
+}
+
 pub fn run(choices: &[Choice], options: &Options) -> io::Result<Vec<Outcome>> {
+    let (began, mut together, mut alone) = (Instant::now(), choices.to_vec(), Vec::new());
+    // Public charts have megabytes of CRDs. On a busy machine, an API server then misses podless's timeout for a call.
+    for Choice { program, to_run, .. } in &mut together {
+        let tests: Vec<_> = to_run.extract_if(.., |test| Need::Charts.applies_to(test)).collect();
+        let name = format!("{}: public charts", program.name);
+        alone.extend((!tests.is_empty()).then(|| Job::tests(name, program, &tests, options)));
+    }
+    let mut outcomes = drain(side_by_side(&together, options)?, began)?;
+    outcomes.extend(drain([Queue { jobs: alone, lanes: 1 }], began)?);
+    Ok(outcomes)
+}
+
+fn side_by_side(choices: &[Choice], options: &Options) -> io::Result<[Queue; 3]> {
     let (waiting, computing): (Vec<_>, Vec<_>) = choices
         .iter()
         .filter(|choice| !choice.to_run.is_empty())
         .partition(|choice| choice.program.name == "end_to_end");
     let waiting = waiting.into_iter().flat_map(|choice| groups(choice, options)).collect();
     // Their many seeds would hold up the other programs for a long time.
-    let (patient, computing): (Vec<_>, Vec<_>) =
-        computing.into_iter().partition(|choice| options.full && PATIENT.contains(&&*choice.program.name));
+    let (simulations, computing): (Vec<_>, Vec<_>) =
+        computing.into_iter().partition(|choice| options.full && is_simulation(choice.program));
     let linters = if options.lint { linters()? } else { Vec::new() };
-    let background = patient.into_iter().map(|choice| whole_program(choice, options)).chain(linters);
-    drain([
+    let background = simulations.into_iter().map(|choice| whole_program(choice, options)).chain(linters);
+    Ok([
         whole_programs(computing, options),
         Queue { jobs: waiting, lanes: WAITING_LANES },
         Queue { jobs: background.map(Job::at_lowest_priority).collect(), lanes: 1 },
@@ -115,8 +132,8 @@ fn linters() -> io::Result<Vec<Job>> {
 }
 
 /// The outcomes come by lane, and in the order in which each lane ran them.
-fn drain(queues: [Queue; 3]) -> io::Result<Vec<Outcome>> {
-    let (began, alone) = (Instant::now(), queues.iter().map(|queue| queue.jobs.len()).sum::<usize>() == 1);
+fn drain<const N: usize>(queues: [Queue; N], began: Instant) -> io::Result<Vec<Outcome>> {
+    let alone = queues.iter().map(|queue| queue.jobs.len()).sum::<usize>() == 1;
     let queues = queues.map(|Queue { jobs, lanes }| (lanes.min(jobs.len()), Mutex::new(jobs.into_iter())));
     thread::scope(|scope| {
         let lanes = queues.iter().flat_map(|(lanes, jobs)| std::iter::repeat_n(jobs, *lanes)).zip(1..);

@@ -25,7 +25,13 @@ pub fn run(arguments: &[String]) -> io::Result<()> {
     if options.require_browser && !Need::Browser.is_met() {
         return Err(io::Error::other(Need::Browser.lack()));
     }
-    let programs = build::tests(&options.suite())?;
+    let mut programs = build::tests(&options.suite())?;
+    // Unoptimised, their thousands of seeds would take longer than all the other tests.
+    for program in programs.iter_mut().filter(|program| options.full && lanes::is_simulation(program)) {
+        if !Choice::of(program, &options)?.to_run.is_empty() {
+            *program = build::optimised(&program.name)?;
+        }
+    }
     if options.no_run {
         return Ok(());
     }
