@@ -89,8 +89,8 @@ pub fn tests(suite: &Suite) -> io::Result<Vec<TestProgram>> {
 pub fn optimised(name: &str) -> io::Result<TestProgram> {
     let mut build = cargo();
     build.args(["test", "--no-run", "--workspace", "--config=profile.dev.opt-level=2", "--test", name]);
-    let built = Workspace::read()?.test_programs(&mut build)?.pop();
-    built.ok_or_else(|| io::Error::other(format!("Cargo has built no test program {name}")))
+    let program = Workspace::read()?.test_programs(&mut build)?.pop();
+    program.ok_or_else(|| io::Error::other(format!("Cargo has built no test program {name}")))
 }
 
 pub fn while_fetching<T>(tools: &'static [Tool], work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
